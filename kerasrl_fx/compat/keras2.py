@@ -1,0 +1,71 @@
+"""Repairs without which keras-rl2's own agents cannot run on late releases of Keras 2."""
+
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import tensorflow as tf
+import wrapt
+
+
+def mend() -> None:
+    util: Any = sys.modules["rl.util"]
+    util.clone_optimizer = _clone_optimizer
+    util.clone_model = _clone_model
+    if hasattr(tf.keras.optimizers, "legacy"):
+        # Graph-mode training accepts only the legacy base class.
+        wrapper = util.AdditionalUpdatesOptimizer
+        util.AdditionalUpdatesOptimizer = _rebased(wrapper, tf.keras.optimizers.legacy.Optimizer)
+    wrapt.register_post_import_hook(_mend_agents, "rl.agents")
+
+
+def _rebased(wrapper: Any, base: Any) -> type:
+    def init(self: Any, optimizer: Any, additional_updates: Any) -> None:
+        base.__init__(self, optimizer._name)
+        self.optimizer, self.additional_updates = optimizer, additional_updates
+
+    methods = {"__init__": init, "get_updates": wrapper.get_updates, "get_config": wrapper.get_config}
+    return type(wrapper.__name__, (base,), methods)
+
+
+def _clone_model(model: Any, custom_objects: dict[str, Any] | None = None) -> Any:
+    # Layers come from the live model, so a Lambda (dueling DQN has one) is never deserialised.
+    def clone_layer(layer: Any) -> Any:
+        if isinstance(layer, tf.keras.layers.Lambda):
+            return tf.keras.layers.Lambda(layer.function, arguments=layer.arguments, name=layer.name)
+        return type(layer).from_config(layer.get_config())
+
+    with tf.keras.utils.custom_object_scope(custom_objects or {}):
+        clone = tf.keras.models.clone_model(model, clone_function=clone_layer)
+    clone.set_weights(model.get_weights())
+    return clone
+
+
+def _clone_optimizer(optimizer: Any) -> Any:
+    optimizer = _legacy(optimizer)
+    return type(optimizer).from_config(optimizer.get_config())
+
+
+def _legacy(optimizer: Any) -> Any:
+    if isinstance(optimizer, list | tuple):
+        return [_legacy(each) for each in optimizer]
+    optimizer = tf.keras.optimizers.get(optimizer)
+    if hasattr(optimizer, "get_updates"):
+        return optimizer
+    return tf.keras.__internal__.optimizers.convert_to_legacy_optimizer(optimizer)
+
+
+def _with_legacy_optimizer(compile_agent: Callable[..., None]) -> Callable[..., None]:
+    @wraps(compile_agent)
+    def compile_(self: Any, optimizer: Any, metrics: Any = ()) -> None:
+        compile_agent(self, _legacy(optimizer), list(metrics))
+
+    return compile_
+
+
+def _mend_agents(agents: Any) -> None:
+    # Recurrent layers cannot be differentiated in graph mode without this.
+    tf.compat.v1.experimental.output_all_intermediates(True)
+    for agent in (agents.DQNAgent, agents.DDPGAgent, agents.NAFAgent, agents.SARSAAgent):
+        agent.compile = _with_legacy_optimizer(agent.compile)

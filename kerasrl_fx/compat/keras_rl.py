@@ -1,0 +1,121 @@
+"""Makes keras-rl2 1.0.5 import and run on every TensorFlow from 2.10 on."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+KERAS_2_RECIPE = 'install tf-keras (extra: "keras2") and set TF_USE_LEGACY_KERAS=1 before Python starts'
+
+# keras-rl2's own agent classes. On Keras 3 their names in `rl.agents` lead to ours.
+ORIGINALS: dict[str, Any] = {}
+_REPLACED = {
+    "dqn": {"DQNAgent": "DQNAgent"},
+    "ddpg": {"DDPGAgent": "DDPGAgent"},
+    "sarsa": {"SARSAAgent": "SARSAAgent", "SarsaAgent": "SARSAAgent"},
+}
+
+
+def on_keras_3() -> bool:
+    return hasattr(import_module("tensorflow").keras, "ops")
+
+
+def require_keras_3() -> None:
+    if not on_keras_3():
+        raise ImportError(
+            "kerasrl_fx's agents need Keras 3: TensorFlow 2.16 or later, without TF_USE_LEGACY_KERAS. "
+            "On Keras 2, use keras-rl2's own `rl.agents` with `kerasrl_fx.policies`."
+        )
+    backend = import_module("keras").backend.backend()
+    if backend != "tensorflow":
+        raise ImportError(f"kerasrl_fx's agents need KERAS_BACKEND=tensorflow, not {backend}.")
+
+
+def mend() -> None:
+    """Load all of `rl`, then repair what cannot run as it is."""
+    import tensorflow as tf
+
+    keras_3 = on_keras_3()
+    with ExitStack() as shims:
+        keras, models = import_module("tensorflow.keras"), import_module("tensorflow.keras.models")
+        if not hasattr(keras, "__version__"):
+            # Only ever compared with "2.1.3".
+            shims.enter_context(_lent(keras, "__version__", tf.__version__))
+        if keras_3:
+            shims.enter_context(_lent(models, "model_from_config", _model_from_config))
+            shims.enter_context(_lent(tf.compat.v1, "disable_eager_execution", lambda: None))
+        for name in ("policy", "memory", "random", "callbacks", "core", "processors"):
+            import_module(f"rl.{name}")
+        # On Keras 2 `rl.agents` turns eager execution off, so it waits for the user to ask for it.
+        if keras_3:
+            _replace_agents(import_module("rl.agents"))
+    if not keras_3:
+        from kerasrl_fx.compat import keras2
+
+        keras2.mend()
+    _widen_counters(sys.modules["rl.core"])
+    _open_annealed_policy(sys.modules["rl.policy"].LinearAnnealedPolicy)
+
+
+@contextmanager
+def _lent(module: ModuleType, name: str, value: Any) -> Iterator[None]:
+    before = {name: getattr(module, name)} if hasattr(module, name) else {}
+    setattr(module, name, value)
+    try:
+        yield
+    finally:
+        delattr(module, name)
+        vars(module).update(before)
+
+
+def _model_from_config(config: dict[str, Any], custom_objects: dict[str, Any] | None = None) -> Any:
+    model_class = getattr(import_module("keras"), config["class_name"], import_module("keras").Model)
+    return model_class.from_config(config["config"], custom_objects=custom_objects)
+
+
+def _widen_counters(core: ModuleType) -> None:
+    # On NumPy 2 an int16 step counter wraps at 32,768, and `fit` never returns.
+    vars(core)["np"] = SimpleNamespace(**{**vars(np), "int16": np.int64, "float32": np.float64})
+
+
+def _open_annealed_policy(annealed: Any) -> None:
+    """Let the policy inside a LinearAnnealedPolicy meet the agent and report its metrics."""
+
+    def set_agent(self: Any, agent: Any) -> None:
+        self.agent = agent
+        self.inner_policy._set_agent(agent)
+
+    names, values = annealed.metrics_names.fget, annealed.metrics.fget
+    annealed._set_agent = set_agent
+    annealed.metrics_names = property(lambda self: [*names(self), *self.inner_policy.metrics_names])
+    annealed.metrics = property(lambda self: [*values(self), *self.inner_policy.metrics])
+
+
+def _replace_agents(agents: Any) -> None:
+    for module_name, names in _REPLACED.items():
+        module = getattr(agents, module_name)
+        ORIGINALS.update({name: getattr(module, name) for name in names})
+        _redirect(module, names)
+    _redirect(agents, {old: new for names in _REPLACED.values() for old, new in names.items()})
+
+    def refuse(self: Any, *args: Any, **kwargs: Any) -> None:
+        raise RuntimeError(f"keras-rl2's {type(self).__name__} runs on Keras 2 only: {KERAS_2_RECIPE}.")
+
+    agents.NAFAgent.__init__ = agents.CEMAgent.__init__ = refuse
+
+
+def _redirect(module: ModuleType, names: dict[str, str]) -> None:
+    # Looked up on use, because `kerasrl_fx.agents` may be the very import that is loading `rl`.
+    def lookup(name: str) -> Any:
+        if name not in names:
+            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+        return getattr(import_module("kerasrl_fx.agents"), names[name])
+
+    public = [name for name in vars(module) if not name.startswith("_")]
+    for name in names:
+        delattr(module, name)
+    vars(module).update(__getattr__=lookup, __all__=public)

@@ -1,0 +1,31 @@
+"""Calls a compiled TensorFlow function with as little Python around it as possible."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.eager import context, execute
+from tensorflow.python.framework.ops import EagerTensor
+
+
+def compile_function(
+    function: Callable[[Any], Any], size: int, jit: bool
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Compile a function from one float32 vector of length `size` to one tensor.
+
+    A small network's update takes 25 microseconds and `tf.function`'s dispatch 150, so calls go
+    straight to the runtime.
+    """
+    traced = tf.function(function, jit_compile=jit, autograph=False)
+    concrete = traced.get_concrete_function(tf.TensorSpec([size], tf.float32))
+    concrete.add_to_graph()
+    name, captured, runtime = concrete.name, concrete.captured_inputs, context.context()
+
+    # The default argument keeps the function registered for as long as it can be called.
+    def call(vector: np.ndarray, _owner: Any = (traced, concrete)) -> np.ndarray:
+        inputs = [EagerTensor(vector, runtime.device_name), *captured]
+        output: np.ndarray = execute.execute(name, 1, inputs, None, runtime)[0].numpy()
+        return output
+
+    return call

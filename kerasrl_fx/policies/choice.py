@@ -1,0 +1,117 @@
+"""Choosing among allowed actions for many environments at once, with any policy.
+
+`q` is an (n, actions) array in which forbidden actions are -inf.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from rl import policy as builtin
+
+from kerasrl_fx import checks
+
+Rule = Callable[[Any, np.ndarray, Any], np.ndarray]
+
+# Keyed by `select_action`, so a subclass that overrides it gets its own method called.
+_RULES: dict[Any, Rule] = {}
+
+
+def batched(policy_class: Any) -> Callable[[Rule], Rule]:
+    """Register the batched form of a class's `select_action`."""
+
+    def register(rule: Rule) -> Rule:
+        _RULES[policy_class.select_action] = rule
+        return rule
+
+    return register
+
+
+def rule_for(policy: Any) -> Rule:
+    return _RULES.get(getattr(policy.select_action, "__func__", None), _one_at_a_time)
+
+
+def is_batched(rule: Rule) -> bool:
+    return rule is not _one_at_a_time
+
+
+def seeded(seed: int | None) -> np.random.RandomState | None:
+    """A private generator, or None to follow `np.random.seed`."""
+    return None if seed is None else np.random.RandomState(checks.whole("seed", seed, low=0))
+
+
+def as_row(q_values: Any) -> np.ndarray:
+    q = np.asarray(q_values)
+    if q.ndim != 1 or not q.size:
+        raise ValueError(f"q_values must be one vector with a value for each action, not shape {q.shape}.")
+    return q[None]
+
+
+def check_values(values: np.ndarray, what: str = "Q-values") -> None:
+    if np.isnan(values).any():
+        raise ValueError(
+            f"The {what} contain NaN. Check the observations for NaN, or lower the learning rate."
+        )
+
+
+def uniform_among(candidates: np.ndarray, rng: Any) -> np.ndarray:
+    return np.where(candidates, rng.random(candidates.shape), -1.0).argmax(axis=1)
+
+
+def softmax_draw(logits: np.ndarray, rng: Any) -> np.ndarray:
+    # The Gumbel-max trick needs no exponent, so large values neither overflow nor get clipped.
+    centred = logits - logits.max(axis=1, keepdims=True)
+    return np.argmax(centred + rng.gumbel(size=logits.shape), axis=1)
+
+
+def greedy_unless(exploring: np.ndarray, q: np.ndarray, explore: Callable[[], np.ndarray]) -> np.ndarray:
+    greedy = q.argmax(axis=1)
+    return np.where(exploring, explore(), greedy) if exploring.any() else greedy
+
+
+@batched(builtin.GreedyQPolicy)
+def _greedy(policy: Any, q: np.ndarray, rng: Any) -> np.ndarray:
+    return q.argmax(axis=1)
+
+
+@batched(builtin.EpsGreedyQPolicy)
+def _eps_greedy(policy: Any, q: np.ndarray, rng: Any) -> np.ndarray:
+    return greedy_unless(rng.random(len(q)) < policy.eps, q, lambda: uniform_among(q > -np.inf, rng))
+
+
+@batched(builtin.SoftmaxPolicy)
+def _softmax(policy: Any, q: np.ndarray, rng: Any) -> np.ndarray:
+    return softmax_draw(q, rng)
+
+
+@batched(builtin.BoltzmannQPolicy)
+def _boltzmann(policy: Any, q: np.ndarray, rng: Any) -> np.ndarray:
+    return softmax_draw(q / policy.tau, rng) if policy.tau else q.argmax(axis=1)
+
+
+@batched(builtin.MaxBoltzmannQPolicy)
+def _max_boltzmann(policy: Any, q: np.ndarray, rng: Any) -> np.ndarray:
+    return greedy_unless(rng.random(len(q)) < policy.eps, q, lambda: _boltzmann(policy, q, rng))
+
+
+@batched(builtin.BoltzmannGumbelQPolicy)
+def _boltzmann_gumbel(policy: Any, q: np.ndarray, rng: Any) -> np.ndarray:
+    if policy.action_counts is None:
+        policy.action_counts = np.ones(q.shape[1])
+    actions: np.ndarray = np.argmax(
+        q + policy.C / np.sqrt(policy.action_counts) * rng.gumbel(size=q.shape), axis=1
+    )
+    np.add.at(policy.action_counts, actions, 1)
+    return actions
+
+
+def _one_at_a_time(policy: Any, q: np.ndarray, rng: Any) -> np.ndarray:
+    """A third-party policy. It sees forbidden actions as very bad, but finite, so its arithmetic holds."""
+    forbidden = np.isneginf(q)
+    if forbidden.any():
+        worst = np.where(forbidden, np.inf, q).min(axis=1, keepdims=True)
+        q = np.where(forbidden, worst - 100 * (1 + q.max(axis=1, keepdims=True) - worst), q)
+    actions = np.array([policy.select_action(q_values=row) for row in q])
+    if actions.dtype.kind not in "iu" or actions.size != len(q):
+        raise ValueError(f"{type(policy).__name__} must return the index of an action, not {actions[0]!r}.")
+    return actions.reshape(-1)

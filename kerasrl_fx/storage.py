@@ -1,0 +1,56 @@
+"""What every stored file shares: a write that is all or nothing, and a checked format version."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+PathLike = str | os.PathLike[str]
+_Class = TypeVar("_Class", bound=type)
+
+# The only classes that a stored file can name without the user handing them back.
+STORABLE: dict[str, type] = {}
+
+
+def storable(cls: _Class) -> _Class:
+    """Allow a class in saved agents. Its name and attributes become part of the stored format."""
+    STORABLE[cls.__name__] = cls
+    return cls
+
+
+@contextmanager
+def atomic_path(path: PathLike, suffix: str = ".tmp") -> Iterator[Path]:
+    """A scratch path that replaces `path` once the block has written it in full."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}{suffix}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(text.encode("utf-8", "replace"))
+
+
+def read_versioned(text: str | bytes, version: int, source: PathLike) -> dict[str, Any]:
+    """Parse a JSON document whose `format_version` this release can read."""
+    try:
+        document: dict[str, Any] = json.loads(text)
+        newer = document["format_version"] > version
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{source} is damaged, or was not written by kerasrl_fx.") from error
+    if newer:
+        raise ValueError(
+            f"{source} has format version {document['format_version']}, which is newer than the version "
+            f"{version} that this release reads. Upgrade kerasrl_fx."
+        )
+    return document
