@@ -1,0 +1,149 @@
+"""Training steps a second, with one update a step, for one library.
+
+Workload: 32 inputs, 64x64 ReLU, Adam, a near-free environment. DQN has 11 actions and batch 32,
+DDPG batch 128. Each figure is the best of three timed runs after a warm-up that compiles.
+
+    python benchmarks/agent_speed.py kerasrl_fx|keras-rl2|sb3|sbx dqn|ddpg NUM_ENVS
+"""
+
+import json
+import sys
+import time
+
+import numpy as np
+
+INPUTS, ACTIONS, EPISODE, WARMUP = 32, 11, 1000, 256
+ROWS = np.random.default_rng(0).standard_normal((EPISODE + 64, INPUTS)).astype(np.float32)
+
+
+class OldEnv:
+    """keras-rl2's API."""
+
+    def reset(self):
+        self.t = 0
+        return ROWS[0]
+
+    def step(self, action):
+        self.t += 1
+        return ROWS[self.t], 0.1, self.t == EPISODE, {}
+
+
+def spaces(algorithm):
+    from gymnasium.spaces import Box, Discrete
+
+    return Box(-10, 10, (INPUTS,)), Discrete(ACTIONS) if algorithm == "dqn" else Box(-1, 1, (1,))
+
+
+class Lockstep:
+    """`n` copies of the environment for the price of one."""
+
+    def __init__(self, n):
+        self.n, self.t = n, 0
+        self.rewards, self.no, self.yes = np.full(n, 0.1), np.zeros(n, bool), np.ones(n, bool)
+
+    def advance(self):
+        self.t = self.t % EPISODE + 1
+        return ROWS[self.t : self.t + self.n], self.yes if self.t == EPISODE else self.no
+
+
+def gymnasium_vector(algorithm, n):
+    from gymnasium.vector import VectorEnv
+
+    class Vector(VectorEnv):
+        num_envs, world = n, Lockstep(n)
+        single_observation_space, single_action_space = spaces(algorithm)
+
+        def reset(self, *, seed=None, options=None):
+            return ROWS[:n], {}
+
+        def step(self, actions):
+            rows, done = self.world.advance()
+            return rows, self.world.rewards, done, self.world.no, {}
+
+    return Vector()
+
+
+def sb3_vector(algorithm, n):
+    from stable_baselines3.common.vec_env import VecEnv
+
+    class Vector(VecEnv):
+        world = Lockstep(n)
+        close = set_attr = env_method = step_async = lambda self, *args, **kwargs: None
+
+        def get_attr(self, name, indices=None):
+            return [None] * n
+
+        def env_is_wrapped(self, wrapper_class, indices=None):
+            return [False] * n
+
+        def reset(self):
+            return ROWS[:n]
+
+        def step_wait(self):
+            rows, done = self.world.advance()
+            return rows, self.world.rewards, done, [{} for _ in range(n)]
+
+    return Vector(n, *spaces(algorithm))
+
+
+def keras_rl(library, algorithm, n):
+    if library == "kerasrl_fx":
+        import kerasrl_fx  # noqa: F401
+    from rl.agents import DDPGAgent, DQNAgent
+    from rl.memory import SequentialMemory
+    from rl.random import GaussianWhiteNoiseProcess
+    from tensorflow import keras
+
+    def network(inputs, outputs, activation=None):
+        x = [keras.layers.Flatten()(each) for each in inputs]
+        x = keras.layers.Concatenate()(x) if len(x) > 1 else x[0]
+        for _ in range(2):
+            x = keras.layers.Dense(64, "relu")(x)
+        return keras.Model(
+            inputs if len(inputs) > 1 else inputs[0], keras.layers.Dense(outputs, activation)(x)
+        )
+
+    state, action = keras.Input((1, INPUTS)), keras.Input((1,))
+    memory = SequentialMemory(50_000, window_length=1)
+    if algorithm == "dqn":
+        agent = DQNAgent(network([state], ACTIONS), nb_actions=ACTIONS, memory=memory, nb_steps_warmup=WARMUP)
+    else:
+        agent = DDPGAgent(
+            1, network([state], 1, "tanh"), network([action, state], 1), action, memory, batch_size=128,
+            nb_steps_warmup_actor=WARMUP, nb_steps_warmup_critic=WARMUP, random_process=GaussianWhiteNoiseProcess(sigma=0.1),
+        )  # fmt: skip
+    agent.compile((keras.optimizers if library == "kerasrl_fx" else keras.optimizers.legacy).Adam(1e-3))
+    env = OldEnv() if n == 1 else gymnasium_vector(algorithm, n)
+
+    def train(steps):
+        agent.fit(env, steps, verbose=0)
+        agent.nb_steps_warmup = agent.nb_steps_warmup_actor = agent.nb_steps_warmup_critic = 0
+
+    return train
+
+
+def baselines(library, algorithm, n):
+    module = __import__({"sb3": "stable_baselines3", "sbx": "sbx"}[library])
+    model = getattr(module, algorithm.upper())(
+        "MlpPolicy", sb3_vector(algorithm, n), buffer_size=50_000, learning_starts=WARMUP, train_freq=1, gradient_steps=n,
+        batch_size=32 if algorithm == "dqn" else 128,
+        policy_kwargs={"net_arch": [64, 64]},
+    )  # fmt: skip
+    return lambda steps: model.learn(steps, reset_num_timesteps=False)
+
+
+def steps_per_second(library, algorithm, n):
+    train = (baselines if library in ("sb3", "sbx") else keras_rl)(library, algorithm, n)
+
+    def rate(steps):
+        start = time.perf_counter()
+        train(steps)
+        return steps / (time.perf_counter() - start)
+
+    rate(1024), rate(512)
+    steps = 32 * int(rate(1024) * 1.5 / 32)
+    return max(rate(steps) for _ in range(3))
+
+
+if __name__ == "__main__":
+    print(json.dumps(round(steps_per_second(sys.argv[1], sys.argv[2], int(sys.argv[3])))))

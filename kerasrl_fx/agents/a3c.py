@@ -1,0 +1,86 @@
+"""Asynchronous advantage actor-critic (Mnih et al., 2016)."""
+
+import copy
+import threading
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import Any
+
+from kerasrl_fx import checks
+from kerasrl_fx.agents import loop
+from kerasrl_fx.agents.base import Progress
+from kerasrl_fx.agents.events import Events
+from kerasrl_fx.agents.policy_gradient import A2CAgent
+from kerasrl_fx.compat.envs import EpisodeOptions
+from kerasrl_fx.policies import choice
+from kerasrl_fx.storage import storable
+
+
+@storable
+class A3CAgent(A2CAgent):
+    """A2C in several threads, each with its own environment, all updating one network without waiting.
+
+    `fit` takes a list of environments, a function that makes one, or an environment to copy for each
+    of `nb_workers`. The order of updates depends on the scheduler, so a seed does not repeat a run.
+    """
+
+    def __init__(self, *args: Any, nb_workers: int = 2, **kwargs: Any) -> None:
+        self.nb_workers = checks.whole("nb_workers", nb_workers)
+        super().__init__(*args, **kwargs)
+
+    def _train(self, env: Any, until: int, options: EpisodeOptions, events: Events) -> None:
+        if isinstance(env, list | tuple):
+            environments = list(env)
+        elif hasattr(env, "step") and not isinstance(env, type):
+            environments = [env, *(copy.deepcopy(env) for _ in range(self.nb_workers - 1))]
+        else:
+            environments = [env() for _ in range(self.nb_workers)]
+        shared_events: Any = _OneAtATime(events)
+        # Entering once here makes the workers share one set of compiled programs.
+        self._enter(environments[0], options, events)
+        workers = [self._worker() for _ in environments]
+        start, stop, building = self.step, threading.Event(), threading.Lock()
+
+        def finished() -> bool:
+            self.step = self.progress.seen = start + sum(worker.step for worker in workers)
+            return self.step >= until or self.stop_training or stop.is_set()
+
+        def work(worker: A3CAgent, own_env: Any) -> None:
+            with building:
+                player, envs = worker._enter(own_env, options, shared_events)
+            loop.play(player, envs, shared_events, finished)
+
+        self._running = None, None
+        with ThreadPoolExecutor(len(workers), "a3c") as pool:
+            try:
+                futures = [pool.submit(work, *pair) for pair in zip(workers, environments, strict=True)]
+                wait(futures, return_when=FIRST_EXCEPTION)
+            finally:
+                stop.set()
+                self._running = None
+        for future in futures:
+            future.result()
+        finished()
+
+    def _worker(self) -> "A3CAgent":
+        if self._helpers is None:
+            raise ValueError("A3C needs Sequential or functional models that start with an Input.")
+        worker = copy.copy(self)
+        worker.progress, worker.step = Progress(), 0
+        worker.private_rng = choice.seeded(self.rng.randint(2**31 - 1))
+        return worker
+
+
+class _OneAtATime:
+    """Callbacks are written for one thread."""
+
+    def __init__(self, events: Events) -> None:
+        self._events, self._lock = events, threading.RLock()
+        self.wants_steps, self.concurrent = events.wants_steps, True
+
+    def __getattr__(self, name: str) -> Any:
+        def locked(*args: Any) -> None:
+            with self._lock:
+                getattr(self._events, name)(*args)
+
+        setattr(self, name, locked)
+        return locked

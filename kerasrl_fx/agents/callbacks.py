@@ -1,0 +1,129 @@
+"""Callbacks that keras-rl lacks: TensorBoard, periodic evaluation and early stopping."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from rl.callbacks import Callback
+
+from kerasrl_fx import checks
+from kerasrl_fx.storage import PathLike
+
+
+class TensorBoardLogger(Callback):
+    """Logs each episode's reward and length, and the agent's metrics averaged over `interval` steps."""
+
+    def __init__(self, log_dir: PathLike, interval: int = 1000) -> None:
+        super().__init__()
+        checks.extra("tensorboard", "tensorboard")
+        self.log_dir, self.interval = str(log_dir), checks.whole("interval", interval)
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._writer = tf.summary.create_file_writer(self.log_dir)
+        self._rows: list[list[float]] = []
+
+    def on_step_end(self, step: int, logs: Any = None) -> None:
+        self._rows.append(logs["metrics"])
+        if len(self._rows) >= self.interval:
+            self._write_metrics()
+
+    def on_episode_end(self, episode: int, logs: Any = None) -> None:
+        self._write({name: value for name, value in logs.items() if name != "nb_steps"})
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self._write_metrics()
+        self._writer.close()
+
+    def _write_metrics(self) -> None:
+        values = defaultdict(list)
+        for row in self._rows:
+            for name, value in zip(self.model.metrics_names, row, strict=True):
+                if not math.isnan(value):
+                    values[name].append(value)
+        self._write({name: float(np.mean(each)) for name, each in values.items()})
+        self._rows = []
+
+    def _write(self, values: dict[str, float]) -> None:
+        with self._writer.as_default(step=self.model.step):
+            for name, value in values.items():
+                tf.summary.scalar(name, value)
+
+
+class Evaluation(Callback):
+    """Tests on `env` every `interval` steps, and ends training with the weights that scored best.
+
+    `env` must not be the training environment. With `path`, the whole agent is saved at each new
+    best. `scores` maps steps to mean episode rewards.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        interval: int,
+        nb_episodes: int = 10,
+        *,
+        path: PathLike | None = None,
+        restore_best: bool = True,
+    ) -> None:
+        super().__init__()
+        self.test_env, self.path, self.restore_best = env, path, restore_best
+        self.interval = checks.whole("interval", interval)
+        self.nb_episodes = checks.whole("nb_episodes", nb_episodes)
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        if self.test_env is self.env:
+            raise ValueError(
+                "Evaluation needs an environment of its own: testing would cut training episodes short."
+            )
+        self.scores: dict[int, float] = {}
+        self.best_score, self.best_step = -math.inf, None
+        self._best_weights: list[np.ndarray] | None = None
+        self._next = self.model.step + self.interval
+
+    def score(self) -> float:
+        history = self.model.test(self.test_env, self.nb_episodes, verbose=0)
+        return float(np.mean(history.history["episode_reward"]))
+
+    def on_tick_end(self) -> None:
+        step = self.model.step
+        if step < self._next:
+            return
+        self._next += self.interval * (1 + (step - self._next) // self.interval)
+        self.scores[step] = self.score()
+        if self.scores[step] > self.best_score:
+            self.best_score, self.best_step, self._best_weights = (
+                self.scores[step],
+                step,
+                self.model.get_weights(),
+            )
+            if self.path is not None:
+                self.model.save(self.path)
+
+    def on_train_end(self, logs: Any = None) -> None:
+        if self.restore_best and self._best_weights is not None:
+            self.model.set_weights(self._best_weights)
+
+
+class EarlyStopping(Callback):
+    """Stops once `evaluation` reaches `target`, or has not improved for `patience` evaluations.
+
+    List both callbacks, the evaluation first.
+    """
+
+    def __init__(
+        self, evaluation: Evaluation, *, patience: float = math.inf, target: float = math.inf
+    ) -> None:
+        super().__init__()
+        self.evaluation, self.patience, self.target = (
+            evaluation,
+            checks.number("patience", patience, 1),
+            target,
+        )
+
+    def on_tick_end(self) -> None:
+        evaluation = self.evaluation
+        if evaluation.best_step is not None and self.model.step in evaluation.scores:
+            stale = sum(step > evaluation.best_step for step in evaluation.scores)
+            self.model.stop_training |= evaluation.best_score >= self.target or stale >= self.patience

@@ -1,0 +1,176 @@
+"""Objects as JSON and plain arrays, and back, without pickle.
+
+A stored object is a class name and its attributes. Loading looks the name up among our own classes,
+keras-rl's and the user's `custom_objects`; it imports nothing and calls no constructor.
+"""
+
+import inspect
+from collections import deque
+from typing import Any
+
+import keras
+import numpy as np
+import rl.core
+import rl.memory
+import rl.policy
+import rl.processors
+import rl.random
+import rl.util
+
+from kerasrl_fx.storage import STORABLE
+
+_KERAS_RL = {
+    cls.__name__: cls
+    for module in (rl.policy, rl.memory, rl.random, rl.processors)
+    for cls in (*vars(module).values(), rl.core.Processor, rl.util.WhiteningNormalizer)
+    if isinstance(cls, type) and cls.__module__.startswith("rl.")
+}
+_KERAS_TYPES = (keras.Layer, keras.optimizers.Optimizer, keras.metrics.Metric, keras.losses.Loss)
+
+
+class Encoder:
+    """`owner` is the agent, which policies point back to."""
+
+    def __init__(self, owner: Any) -> None:
+        self.arrays: list[np.ndarray] = []
+        self.custom_names: set[str] = set()
+        self._seen: dict[int, int] = {id(owner): 0}
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray | np.generic):
+            return self._array(value)
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if type(value) is list:
+            return [self(each) for each in value]
+        if isinstance(value, dict):
+            return {"dict": [[self(key), self(each)] for key, each in value.items()]}
+        if type(value) in (tuple, set):
+            return {type(value).__name__: self(list(value))}
+        if isinstance(value, tuple):
+            return {"record": self.name(type(value)), "fields": self(value._asdict())}  # type: ignore[attr-defined]
+        if isinstance(value, deque):
+            return {"deque": self(list(value)), "maxlen": value.maxlen}
+        if isinstance(value, np.dtype):
+            return {"dtype": value.str}
+        if isinstance(value, np.random.RandomState):
+            return {"random_state": self(value.get_state())}
+        if isinstance(value, np.random.Generator):
+            return {"generator": self(value.bit_generator.state)}
+        if isinstance(value, _KERAS_TYPES):
+            return self._keras(value)
+        if inspect.isroutine(value) or isinstance(value, type):
+            return {"name": self.name(value)}
+        return self._object(value)
+
+    def name(self, thing: Any) -> str:
+        name: str = thing.__name__
+        if name == "<lambda>":
+            raise ValueError("A lambda cannot be saved, as it has no name to hand it back by. Use `def`.")
+        if (STORABLE | _KERAS_RL).get(name) is not thing:
+            self.custom_names.add(name)
+        return name
+
+    def _array(self, value: Any) -> dict[str, Any]:
+        array = np.asarray(value)
+        if array.dtype.hasobject:
+            raise ValueError("An array of Python objects cannot be saved without pickle.")
+        # A replay's unused rows are zeros, and stay out of the file.
+        used = array
+        if array.ndim and array.size > 4096 and array.dtype.kind in "biuf":
+            filled = np.flatnonzero(array.reshape(len(array), -1).any(axis=1))
+            used = array[: filled[-1] + 1 if len(filled) else 0]
+        self.arrays.append(used)
+        return {"array": len(self.arrays) - 1, "shape": array.shape, "scalar": isinstance(value, np.generic)}
+
+    def _object(self, value: Any) -> dict[str, Any]:
+        if id(value) in self._seen:
+            return {"same": self._seen[id(value)]}
+        if not hasattr(value, "__dict__") or inspect.ismodule(value):
+            raise ValueError(f"{value!r} cannot be saved without pickle.")
+        number = self._seen[id(value)] = len(self._seen)
+        unsaved = getattr(type(value), "unsaved", ())
+        attributes = {name: None if name in unsaved else self(each) for name, each in vars(value).items()}
+        return {"object": self.name(type(value)), "id": number, "attributes": attributes}
+
+    def _keras(self, value: Any) -> dict[str, Any]:
+        config = keras.saving.serialize_keras_object(value)
+        self._note_custom(config)
+        return {
+            "keras": config,
+            "weights": self(value.get_weights() if isinstance(value, keras.Layer) else []),
+        }
+
+    def _note_custom(self, config: Any) -> None:
+        if isinstance(config, dict):
+            if config.get("class_name") == "__lambda__":
+                raise ValueError(
+                    "A Lambda layer around a lambda cannot be saved. Give it a function made with `def`."
+                )
+            if "module" in config and not str(config["module"]).startswith("keras"):
+                function = config["class_name"] == "function"
+                self.custom_names.add(
+                    config["config"] if function else config["registered_name"] or config["class_name"]
+                )
+            config = list(config.values())
+        for each in config if isinstance(config, list | tuple) else ():
+            self._note_custom(each)
+
+
+class Decoder:
+    def __init__(self, arrays: Any, custom_objects: dict[str, Any], owner: Any) -> None:
+        self._arrays, self._custom = arrays, custom_objects
+        self._seen: dict[int, Any] = {0: owner}
+
+    def __call__(self, node: Any) -> Any:
+        if isinstance(node, list):
+            return [self(each) for each in node]
+        if not isinstance(node, dict):
+            return node
+        kind, content = next(iter(node.items()))
+        match kind:
+            case "array":
+                return self._array(self._arrays(content), tuple(node["shape"]), node["scalar"])
+            case "dict":
+                return {self(key): self(each) for key, each in content}
+            case "tuple" | "set":
+                return {"tuple": tuple, "set": set}[kind](self(content))
+            case "record":
+                return tuple.__new__(self.named(content), self(node["fields"]).values())
+            case "deque":
+                return deque(self(content), node["maxlen"])
+            case "dtype":
+                return np.dtype(content)
+            case "random_state":
+                rng = np.random.RandomState()
+                rng.set_state(self(content))
+                return rng
+            case "generator":
+                state = self(content)
+                kinds = {each.__name__: each for each in np.random.BitGenerator.__subclasses__()}
+                generator = np.random.Generator(kinds[state["bit_generator"]]())
+                generator.bit_generator.state = state
+                return generator
+            case "keras":
+                value = keras.saving.deserialize_keras_object(content, self._custom, safe_mode=True)
+                if node["weights"]:
+                    value.set_weights(self(node["weights"]))
+                return value
+            case "name":
+                return self.named(content)
+            case "same":
+                return self._seen[content]
+        value = self._seen[node["id"]] = object.__new__(self.named(node["object"]))
+        vars(value).update({name: self(each) for name, each in node["attributes"].items()})
+        return value
+
+    def named(self, name: str) -> Any:
+        return (_KERAS_RL | STORABLE | self._custom)[name]
+
+    @staticmethod
+    def _array(used: np.ndarray, shape: tuple[int, ...], scalar: bool) -> Any:
+        if used.shape == shape:
+            return used[()] if scalar else used
+        array = np.zeros(shape, used.dtype)
+        array[: len(used)] = used
+        return array

@@ -1,0 +1,138 @@
+"""One compiled call for each tick: the pending updates, then the forward pass."""
+
+import math
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from kerasrl_fx.agents.experience import Batch
+from kerasrl_fx.compat import xla
+
+
+class TrainingDiverged(ValueError, FloatingPointError):
+    """The loss is no longer a number."""
+
+
+class Work(NamedTuple):
+    """`count` batches laid end to end. Programs are compiled for `capacity` of them."""
+
+    batch: Batch
+    count: int  # type: ignore[assignment]
+    capacity: int = 1
+    variant: Hashable = None  # passed to the update; each value is compiled on its own
+
+
+class Result(NamedTuple):
+    outputs: np.ndarray
+    metrics: np.ndarray  # of the last update
+    errors: np.ndarray  # one for each row, if the batch had weights
+
+
+def _arrays(structure: Any) -> list[np.ndarray]:
+    if isinstance(structure, np.ndarray):
+        return [structure]
+    return [] if structure is None else [np.asarray(leaf) for leaf in tf.nest.flatten(structure)]
+
+
+class Programs:
+    """Compiles `predict(inputs)` and `update(batch, variant) -> (metrics, errors)` once for each shape.
+
+    Everything travels as one float32 vector in and one out, because each further tensor costs as
+    much as a sixth of an update.
+    """
+
+    def __init__(
+        self, predict: Callable[..., Any], update: Callable[..., Any], nb_metrics: int, jit: bool
+    ) -> None:
+        self._predict, self._update, self._nb_metrics, self._jit = predict, update, nb_metrics, jit
+        self._compiled: dict[Hashable, Callable[[np.ndarray], Result]] = {}
+        self._compiling = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._compiled)
+
+    def run(self, inputs: Any, work: Work | None = None) -> Result:
+        arrays = _arrays(inputs)
+        layout: Hashable = None
+        if work is not None:
+            fields = [array for field in work.batch for array in _arrays(field)]
+            if work.count < work.capacity:
+                fields = [np.resize(a, (len(a) // work.count * work.capacity, *a.shape[1:])) for a in fields]
+            arrays += [*fields, np.array(work.count)]
+            layout = (work.capacity, work.variant, *[field is None for field in work.batch])
+        key = (layout, *[array.shape for array in arrays])
+        program = self._compiled.get(key)
+        if program is None:
+            with self._compiling:
+                if key not in self._compiled:
+                    self._compiled[key] = self._compile(inputs, work, [array.shape for array in arrays])
+            program = self._compiled[key]
+        return program(np.concatenate(arrays, axis=None, dtype=np.float32, casting="unsafe"))
+
+    def _compile(
+        self, inputs: Any, work: Work | None, shapes: list[tuple[int, ...]]
+    ) -> Callable[[np.ndarray], Result]:
+        sizes = [math.prod(shape) for shape in shapes]
+        output_shape: list[int] = []
+
+        def tick(vector: Any) -> Any:
+            tensors = (
+                tf.reshape(part, shape) for part, shape in zip(tf.split(vector, sizes), shapes, strict=True)
+            )
+
+            def rebuilt(structure: Any) -> Any:
+                return (
+                    None if structure is None else tf.nest.map_structure(lambda _: next(tensors), structure)
+                )
+
+            states = rebuilt(inputs)
+            learned = self._updates(Batch(*map(rebuilt, work.batch)), next(tensors), work) if work else []
+            outputs = tf.cast(self._predict(states), tf.float32)
+            output_shape[:] = outputs.shape
+            return tf.concat([tf.reshape(part, [-1]) for part in (outputs, *learned)], axis=0)
+
+        call = xla.compile_function(tick, sum(sizes), self._jit)
+        first, second = math.prod(output_shape), math.prod(output_shape) + self._nb_metrics
+
+        def run(vector: np.ndarray) -> Result:
+            flat = call(vector)
+            return Result(flat[:first].reshape(output_shape), flat[first:second], flat[second:])
+
+        return run
+
+    def _updates(self, batches: Batch, count: Any, work: Work) -> list[Any]:
+        rows = batches.reward.shape[0] // work.capacity
+
+        def each_field(function: Callable[[Any], Any], batch: Batch) -> Batch:
+            return Batch(
+                *(None if field is None else tf.nest.map_structure(function, field) for field in batch)
+            )
+
+        def update(batch: Batch) -> tuple[Any, Any]:
+            metrics, errors = self._update(batch, work.variant)
+            return tf.stack([tf.cast(each, tf.float32) for each in metrics]), errors
+
+        if work.capacity == 1:
+            metrics, errors = update(batches)
+            return [metrics] if batches.weight is None else [metrics, errors]
+
+        stacked = each_field(
+            lambda field: tf.reshape(field, [work.capacity, rows, *field.shape[1:]]), batches
+        )
+
+        def body(i: Any, _: Any, *all_errors: Any) -> tuple[Any, ...]:
+            metrics, errors = update(each_field(lambda field: field[i], stacked))
+            return (
+                i + 1,
+                metrics,
+                *(tf.tensor_scatter_nd_update(each, [[i]], [errors]) for each in all_errors),
+            )
+
+        count = tf.cast(count, tf.int32)
+        start = [0, tf.zeros(self._nb_metrics)] + (
+            [] if batches.weight is None else [tf.zeros([work.capacity, rows])]
+        )
+        return list(tf.while_loop(lambda i, *_: i < count, body, tuple(start))[1:])
