@@ -1,0 +1,1 @@
+"""From files or a seed to bars, and from bars to features. No TensorFlow."""

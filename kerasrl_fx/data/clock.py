@@ -1,0 +1,124 @@
+"""Clocks and the FX week. Times are int64 nanoseconds since 1970, in UTC unless called local."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+MINUTE = 60 * 10**9
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+NEW_YORK = "America/New_York"
+HISTDATA = "HistData"
+METATRADER = "NY+7"
+
+# The clocks that the weekly open can tell apart, likeliest first.
+_CANDIDATES = (
+    "UTC", NEW_YORK, METATRADER, HISTDATA, "Asia/Tokyo", "Europe/London", "Europe/Berlin", "Europe/Athens",
+    "Etc/GMT+5", "Etc/GMT-1", "Etc/GMT-2", "Etc/GMT-3", "Asia/Singapore",
+)  # fmt: skip
+_HISTDATA_SWITCH = pd.Timestamp("2019-01-01").value
+
+
+def index_of(times: np.ndarray) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(times.view("M8[ns]"), name="time").tz_localize("UTC")
+
+
+def nanoseconds(index: Any) -> np.ndarray:
+    return np.asarray(index.values.astype("M8[ns]", copy=False).view(np.int64))
+
+
+def _by_the_hour(times: np.ndarray, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Offsets change only on the hour, so it is enough to convert each hour once."""
+    first, last = times.min() // HOUR, times.max() // HOUR
+    if last - first >= len(times):
+        return convert(times)
+    hours = np.arange(first, last + 1) * HOUR
+    return np.asarray(times + (convert(hours) - hours).take(times // HOUR - first))
+
+
+def to_utc(local: np.ndarray, clock: Any) -> np.ndarray:
+    def in_zone(times: np.ndarray, zone: Any) -> np.ndarray:
+        naive = pd.DatetimeIndex(times.view("M8[ns]"))
+        try:
+            return nanoseconds(
+                naive.tz_localize(zone, ambiguous=np.zeros(len(times), bool), nonexistent=pd.Timedelta(HOUR))
+            )
+        except (KeyError, ValueError, TypeError, OSError) as error:
+            raise ValueError(
+                f"Unknown time zone {zone!r}. Use a name such as UTC or Asia/Tokyo, {METATRADER} for a "
+                f"MetaTrader server, or {HISTDATA}."
+            ) from error
+
+    def convert(times: np.ndarray) -> np.ndarray:
+        if str(clock).lower() == METATRADER.lower():
+            return in_zone(times - 7 * HOUR, NEW_YORK)
+        if str(clock).lower() == HISTDATA.lower():
+            # HistData says "EST without daylight saving"; UTC-stamped feeds show that it is this.
+            old = times < _HISTDATA_SWITCH
+            utc = np.empty_like(times)
+            utc[old], utc[~old] = (
+                in_zone(times[old], NEW_YORK),
+                in_zone(times[~old] + 5 * HOUR, "Europe/London"),
+            )
+            return utc
+        return in_zone(times, clock)
+
+    return _by_the_hour(local, convert)
+
+
+def market_time(utc: np.ndarray) -> np.ndarray:
+    """New York plus seven hours: the clock on which each trading day starts at midnight."""
+    return _by_the_hour(
+        utc, lambda times: nanoseconds(index_of(times).tz_convert(NEW_YORK).tz_localize(None)) + 7 * HOUR
+    )
+
+
+def _time_of_week(market: np.ndarray) -> np.ndarray:
+    return (market + 3 * DAY) % WEEK  # 1970 began on a Thursday
+
+
+def is_weekend(market: np.ndarray) -> np.ndarray:
+    return _time_of_week(market) >= 5 * DAY
+
+
+def trading_days(market: np.ndarray) -> np.ndarray:
+    """Days since 1970. A day is named for the date on which it ends, and the weekend belongs to Monday."""
+    days = market // DAY
+    return np.asarray(days + np.array([0, 0, 2, 1, 0, 0, 0]).take(days % 7))
+
+
+def bar_size(times: np.ndarray) -> int:
+    """The usual step between sorted stamps, whatever the gaps."""
+    steps = np.diff(times[:20_000])
+    steps = steps[steps > 0]
+    size = int(np.quantile(steps, 0.1, method="lower")) if len(steps) else MINUTE
+    return DAY if 20 * HOUR <= size <= 28 * HOUR else size
+
+
+def clock_from_weekends(local: np.ndarray, expected: str | None = None) -> str | None:
+    """The clock on which these sorted stamps close on Friday and open on Sunday at 17:00 New York.
+
+    `expected` is kept unless the weekends clearly show another.
+    """
+    steps, size = np.diff(local), bar_size(local)
+    gaps = np.flatnonzero((steps > 40 * HOUR) & (steps < 60 * HOUR))
+    if not len(gaps):
+        return expected
+    edges = np.concatenate([local[gaps + 1], local[gaps] + size])
+    ideal = np.repeat([0, 5 * DAY], len(gaps))
+
+    def fit(clock: str) -> tuple[float, np.ndarray]:
+        utc = to_utc(edges, clock)
+        distance = np.abs((_time_of_week(market_time(utc)) - ideal + WEEK // 2) % WEEK - WEEK // 2)
+        return float(np.mean(distance <= 30 * MINUTE)), utc
+
+    if expected and fit(expected)[0] >= 0.5:
+        return expected
+    fits = {clock: fit(clock) for clock in _CANDIDATES}
+    best = max(fits, key=lambda clock: fits[clock][0])
+    score, utc = fits[best]
+    rivals = [other for other, stamps in fits.values() if not np.array_equal(stamps, utc)]
+    return best if score >= 0.5 and score > max(rivals) else expected

@@ -1,0 +1,117 @@
+"""What columns mean: a table of names, and the layouts that come without a header."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+Columns = Mapping[str, str] | Sequence[str] | None
+OHLC = ("open", "high", "low", "close")
+TEXT_ROLES = ("date", "time", "year", "month", "day", "hour", "minute", "pair")
+
+# Names are compared in lower case, without spaces or punctuation. Earlier names win.
+_NAMES = {
+    "date": "datetime timestamp gmttime utctime timeutc datetimeutc localtime date dtyyyymmdd 日時 日付 年月日",
+    "time": "time opentime 時刻 時間",
+    "year": "year 年",
+    "month": "month 月",
+    "day": "day 日",
+    "hour": "hour 時",
+    "minute": "minute 分",
+    "pair": "pair symbol ticker instrument 通貨ペア 銘柄",
+    "open": "bidopen openbid bido 始値bid 始値売 open o 始値",
+    "high": "bidhigh highbid bidh 高値bid 高値売 high h 高値",
+    "low": "bidlow lowbid bidl 安値bid 安値売 low l 安値",
+    "close": "bidclose closebid bidc 終値bid 終値売 close c 終値 price last",
+    "ask_open": "askopen openask asko 始値ask 始値買",
+    "bid": "bid bidprice 売値",
+    "ask": "ask askprice 買値",
+    "spread": "spread スプレッド",
+    "spread_pips": "spreadpips",
+    "spread_points": "spreadpoints",
+    "volume": "tickvol tickvolume tickqty volume vol 出来高",
+}
+ROLES = tuple(_NAMES)
+# What follows the pair and the stamp in a file without a header, by the number of columns.
+_HEADERLESS = {
+    2: ("bid", "ask"),
+    3: ("bid", "ask", "volume"),
+    4: OHLC,
+    5: (*OHLC, "volume"),
+    6: (*OHLC, "volume", ""),
+    7: (*OHLC, "volume", "", "spread_points"),
+}
+
+
+@dataclass
+class Layout:
+    roles: dict[str, int] = field(default_factory=dict)  # role, or a kept column's name -> position
+    headed: bool = True
+    clock: str | None = None  # what the header or the vendor implies
+    dayfirst: bool | None = None
+
+
+def plain(name: object) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).lower())
+
+
+def known_names(cells: Sequence[object], columns: Columns) -> int:
+    known = {name for names in _NAMES.values() for name in names.split()}
+    return sum(plain(cell) in known | set(map(plain, columns or ())) for cell in cells if plain(cell))
+
+
+def from_header(header: Sequence[object], columns: Columns) -> Layout:
+    names = [plain(cell) for cell in header]
+    given = {}
+    for name, role in columns.items() if isinstance(columns, Mapping) else ():
+        if plain(name) not in names:
+            name, role = role, name  # written the other way round
+        if plain(name) not in names:
+            raise ValueError(f"columns= names {role!r}, but the header is {list(header)}.")
+        given[role] = names.index(plain(name))
+    free = {name: place for place, name in reversed(list(enumerate(names))) if place not in given.values()}
+    roles = {}
+    for role, spellings in _NAMES.items():
+        places = [free[name] for name in spellings.split() if name in free]
+        if places:
+            roles[role] = places[0]
+    if "spread" in roles and ("<" in str(header[roles["spread"]]) or {"tickvol", "tickvolume"} & set(names)):
+        roles["spread_points"] = roles.pop("spread")  # MetaTrader 5
+    layout = Layout(roles | given)
+    if {"gmttime", "utctime", "timeutc", "datetimeutc"} & set(names):
+        layout.clock = "UTC"
+    if {"gmttime", "localtime"} & set(names):  # Dukascopy
+        layout.dayfirst = True
+    if "始値bid" in names:  # GMO Click
+        layout.clock = "Asia/Tokyo"
+    return layout
+
+
+def from_list(columns: Sequence[str], width: int) -> Layout:
+    if len(columns) > width:
+        raise ValueError(f"columns= lists {len(columns)} columns, but there are only {width}.")
+    return Layout({role: place for place, role in enumerate(columns) if role})
+
+
+def from_row(cells: Sequence[str]) -> Layout:
+    """The layout of a file without a header, from its first row."""
+    cells = list(cells)
+    while cells and not cells[-1]:
+        cells.pop()
+    lead = (
+        ["pair", "date"]
+        if re.match(r"[A-Za-z]{3}\W?[A-Za-z]{3}", cells[0]) and not re.search(r"\d{4}", cells[0])
+        else ["date"]
+    )
+    if re.fullmatch(r"\d{1,2}:\d\d.*|\d{6}", cells[len(lead)]):
+        lead.append("time")
+    rest = _HEADERLESS.get(len(cells) - len(lead))
+    if rest is None:
+        raise ValueError(
+            f'{len(cells)} columns without a header fit no known layout. Name them: columns=["date", "open", ...].'
+        )
+    layout = from_list([*lead, *rest], len(cells))
+    layout.headed = False
+    if lead[0] == "pair" and rest == ("bid", "ask"):  # TrueFX
+        layout.clock = "UTC"
+    return layout

@@ -1,0 +1,203 @@
+"""One file or DataFrame as columns by role."""
+
+import csv
+import io
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from charset_normalizer import from_bytes
+
+from kerasrl_fx.data import layouts
+from kerasrl_fx.data.layouts import OHLC, TEXT_ROLES, Columns, Layout
+
+_BLANKS = ["", "null", "NULL", "Null", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "None", "-"]
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
+
+
+@dataclass
+class Table:
+    name: str
+    layout: Layout
+    columns: dict[str, Any]  # Arrow arrays
+    rows: np.ndarray  # each row's number, as an editor shows it
+    title: str = ""  # whatever stands above the data
+    decimal: str = "."
+
+    def fail(self, index: Any, problem: str) -> ValueError:
+        return ValueError(f"{self.name}, row {self.rows[index]}: {problem}")
+
+    def keep(self, which: np.ndarray) -> None:
+        self.columns = {role: column.filter(pa.array(which)) for role, column in self.columns.items()}
+        self.rows = self.rows[which]
+
+    def numbers(self, role: str) -> np.ndarray:
+        column = self.columns[role]
+        if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+            return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+        text = column.to_pandas().str.normalize("NFKC").str.strip()
+        text = text.where(~text.isin(_BLANKS))
+        grouping = "." if self.decimal == "," else ","
+        cleaned = text.str.replace(
+            rf"[\s'{grouping}](?=\d{{3}}(\d{{3}})*(\D|$))", "", regex=True
+        ).str.replace(self.decimal, ".")
+        valid = cleaned.str.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", na=False).to_numpy(bool)
+        wrong = text.notna().to_numpy() & ~valid
+        if wrong.any() and role != "volume":
+            raise self.fail(
+                wrong.argmax(), f"{role} is {text.iloc[wrong.argmax()]!r}, which is not a number."
+            )
+        return np.asarray(cleaned.where(valid).astype(np.float64))
+
+
+def read_table(name: str, data: bytes, columns: Columns) -> tuple[Table, dict[str, Any]]:
+    """The table, and the DataFrame `attrs` that a Parquet file carries."""
+    try:
+        if data.startswith(b"PAR1"):
+            frame = pd.read_parquet(io.BytesIO(data))
+            return frame_table(name, frame, columns), dict(frame.attrs)
+        text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp932", "cp1252"], threshold=1.0).best()
+        if text is None:
+            raise ValueError("it is not a text, zip or Parquet file.")
+        return _text_table(name, data if text.encoding in ("ascii", "utf_8") else text.output(), columns), {}
+    except (ValueError, csv.Error, OSError) as error:
+        raise ValueError(str(error) if str(error).startswith(name) else f"{name}: {error}") from error
+
+
+def frame_table(name: str, frame: pd.DataFrame, columns: Columns) -> Table:
+    header = [
+        each[0] if isinstance(each, tuple) else each for each in frame.columns
+    ]  # yfinance has two levels
+    layout = (
+        layouts.from_header(header, columns)
+        if columns is None or isinstance(columns, Mapping)
+        else layouts.from_list(columns, len(header))
+    )
+    series: dict[str, Any] = {role: frame.iloc[:, place] for role, place in layout.roles.items()}
+    if isinstance(frame.index, pd.DatetimeIndex) or not (
+        {"date", "time", "year"} & set(series) or isinstance(frame.index, pd.RangeIndex)
+    ):
+        series = {role: each for role, each in series.items() if role == "pair" or role not in TEXT_ROLES}
+        series["date"] = frame.index.to_series()
+    for place, label in enumerate(header):
+        if place not in layout.roles.values() and pd.api.types.is_numeric_dtype(frame.dtypes.iloc[place]):
+            series.setdefault(str(label), frame.iloc[:, place])
+    arrays = {
+        role: pa.array(each.astype("string") if each.dtype in (object, "category") else each)
+        for role, each in series.items()
+    }
+    return Table(name, layout, arrays, np.arange(1, len(frame) + 1), " ".join(map(str, frame.columns)))
+
+
+def _split(line: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+
+
+def _is_data(cells: list[str]) -> bool:
+    return (
+        len(cells) >= 3
+        and sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= 2
+        and sum(len(re.findall(r"\d", cell)) for cell in cells) >= 8
+    )
+
+
+def _text_table(name: str, data: bytes, columns: Columns) -> Table:
+    lines = re.split(r"\r\n|\r|\n", data[:30_000].decode("utf-8-sig", "ignore"))[:200]
+    for separator in "\t;|, ":
+        grid = [_split(line, separator) for line in lines]
+        samples = [place for place, cells in enumerate(grid) if _is_data(cells)]
+        if (
+            2 * len(samples)
+            > sum(bool(re.search(r"\d[.,]\d", line)) for line in lines[len(lines) // 2 :]) - 2
+            and samples
+        ):
+            break
+    else:
+        raise ValueError("no rows of prices were found. Each needs a date and at least two prices.")
+
+    width = len(grid[samples[0]])
+    headers = sorted(range(samples[0]), key=lambda place: -layouts.known_names(grid[place], columns))
+    header = grid[headers[0]] if headers else []
+    start = samples[0]
+    if columns is not None and not isinstance(columns, Mapping):
+        layout = layouts.from_list(columns, width)
+    elif layouts.known_names(header, columns) >= 2 or any(
+        len(grid[place]) == width and all(grid[place]) for place in headers
+    ):
+        layout = layouts.from_header(header, columns)
+        # Rows without prices may come first, so that they are counted.
+        while start - 1 > headers[0] and re.match(r"\d{2,4}\D", lines[start - 1].lstrip('"')):
+            start -= 1
+        if not {"date", "time", "year"} & set(layout.roles) and not _NUMBER.fullmatch(grid[samples[0]][0]):
+            layout.roles = {role: place for role, place in layout.roles.items() if place} | {"date": 0}
+    else:
+        layout = layouts.from_row(grid[start])
+    if max(layout.roles.values(), default=0) >= width:
+        raise ValueError(f"the header has {len(header)} columns, but row {samples[0] + 1} has {width}.")
+
+    places = [layout.roles[role] for role in (*OHLC, "bid", "ask") if role in layout.roles]
+    prices = [grid[row][place] for row in samples for place in places if place < len(grid[row])]
+    decimal = "," if any(cell.rfind(",") > cell.rfind(".") for cell in prices) else "."
+    table = Table(name, layout, {}, np.zeros(0, int), "\n".join(lines[:start]), decimal)
+    _parse(table, data, separator, start, width, header)
+    return table
+
+
+def _parse(table: Table, data: bytes, separator: str, start: int, width: int, header: list[str]) -> None:
+    roles = table.layout.roles
+    skipped: list[int] = []
+    ragged: list[Any] = []
+
+    def skip(row: Any) -> str:
+        # Blank lines, notes and footers hold no prices. A row with prices is never dropped silently.
+        (ragged if re.search(r"\d[.,:]\d", row.text) and row.text.count(separator) else skipped).append(
+            row.number
+        )
+        return "skip"
+
+    def read(strict: bool) -> Any:
+        types = {
+            str(place): pa.float64() if strict and role not in TEXT_ROLES else pa.string()
+            for role, place in roles.items()
+        }
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(
+                skip_rows=start, column_names=[str(place) for place in range(width)], use_threads=strict
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, ignore_empty_lines=False, invalid_row_handler=None if strict else skip
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=_BLANKS,
+                strings_can_be_null=True,
+                decimal_point=table.decimal,
+            ),
+        )
+
+    try:
+        parsed, strict = read(strict=True), True
+    except pa.ArrowInvalid:
+        parsed, strict = read(strict=False), False
+    if ragged:
+        raise ValueError(
+            f"{table.name}, row {ragged[0]}: it does not have {width} columns like the rows before. Is the file cut short?"
+        )
+    table.columns = {role: parsed[str(place)] for role, place in roles.items()}
+    table.rows = np.delete(
+        np.arange(start + 1, start + 1 + len(parsed) + len(skipped)), np.array(skipped, int) - start - 1
+    )
+    if not strict and header and roles:
+        # Files that were joined end to end repeat their header.
+        role, place = max(roles.items(), key=lambda item: item[1])
+        table.keep(
+            ~pc.equal(table.columns[role], header[min(place, len(header) - 1)]).fill_null(False).to_numpy()
+        )

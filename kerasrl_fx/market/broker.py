@@ -1,0 +1,211 @@
+"""The one broker step. Environments, backtests and counterfactual replay all go through `step`.
+
+Prices are bids, and the ask is the bid plus the spread. Money is float64 in the quote currency.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+
+TERMS = np.dtype(
+    [(name, "f8") for name in (
+        "lot", "max_lots", "pip", "commission", "slippage", "swap_long", "swap_short", "stop_loss", "take_profit",
+        "leverage", "close_out", "capital", "reward_unit",
+    )] + [("orders", "?"), ("close_at_end", "?"), ("continuous", "?"), ("has_stops", "?")],
+    align=True,
+)  # fmt: skip
+BAR = np.dtype(
+    [(name, "f8") for name in ("open", "high", "low", "close", "spread")]
+    + [
+        ("swap_days", "i2"),  # rollovers since the previous bar opened, Wednesday's counted three times
+        ("tradable", "?"),  # it opens outside the daily break
+        ("takes_orders", "?"),  # it closes outside the daily break
+    ],
+    align=True,
+)
+ACCOUNT = np.dtype(
+    [("bar", "i8"), ("last_bar", "i8"), ("nb_fills", "i8")]
+    + [(name, "f8") for name in ("cash", "position", "entry", "equity", "pnl", "traded", "cost", "executed")]
+    + [("ruined", "?"), ("over", "?")],
+    align=True,
+)
+FILL = np.dtype(
+    [("bar", "i8"), ("reason", "i8")]
+    + [
+        (name, "f8")
+        for name in (
+            "units",
+            "price",
+            "requested_price",
+            "spread",
+            "commission",
+            "slippage",
+            "swap",
+            "position",
+        )
+    ]
+)
+REASONS = ("order", "stop_loss", "take_profit", "margin", "episode_end", "swap")
+ORDER, STOP_LOSS, TAKE_PROFIT, MARGIN, EPISODE_END, SWAP = range(len(REASONS))
+
+compiled = numba.njit(cache=True, error_model="numpy")
+
+
+@compiled
+def open_account(terms: Any, bar: Any, account: Any, first_bar: int, last_bar: int) -> None:
+    account.bar, account.last_bar = first_bar, last_bar
+    account.cash = account.equity = (
+        terms.capital if terms.capital > 0 else terms.max_lots * terms.lot * bar.close
+    )
+    account.position = account.entry = account.pnl = account.traded = account.cost = account.executed = 0.0
+    account.ruined = account.over = False
+
+
+@compiled
+def step(terms: Any, decided: Any, bar: Any, account: Any, lots: float, ledger: Any) -> None:
+    """Carry out a decision made at the close of `decided`, through the whole of `bar`, which follows it.
+
+    `lots` is the target position, or the order's size. Fills go into `ledger` unless that is None.
+    """
+    account.bar += 1
+    account.traded = account.cost = 0.0
+    held = account.position
+    if held != 0:
+        if bar.swap_days:
+            _charge_swap(terms, bar, account, ledger)
+        _protect(terms, bar, account, bar.open, bar.open, ledger)
+
+    before = account.position
+    target = lots * terms.lot + (before if terms.orders else 0.0)
+    # A gap that has just forced the position out must not be undone by the decision to hold it.
+    stale = before != held and target * held > 0
+    if target != before and decided.takes_orders and bar.tradable and not stale:
+        units = _affordable(terms, bar, account, target) - before
+        if units != 0:
+            _fill(terms, bar, account, units, bar.open, np.nan, ORDER, ledger)
+    ordered = account.position - before
+
+    if account.position != 0:
+        _protect(terms, bar, account, bar.low, bar.high, ledger)
+    account.executed = (ordered if terms.orders else account.position) / terms.lot
+    account.ruined = terms.leverage < np.inf and _equity(account, bar.close, bar.spread) <= 1e-6
+    account.over = account.ruined or account.bar == account.last_bar
+    if account.position != 0 and (account.ruined or (account.over and terms.close_at_end)):
+        _fill(terms, bar, account, -account.position, bar.close, np.nan, EPISODE_END, ledger)
+    equity = _equity(account, bar.close, bar.spread)
+    account.pnl, account.equity = equity - account.equity, equity
+
+
+@compiled
+def _equity(account: Any, bid: float, spread: float) -> Any:
+    return account.cash + account.position * (bid + spread if account.position < 0 else bid)
+
+
+@compiled
+def _affordable(terms: Any, bar: Any, account: Any, target: float) -> float:
+    """`target`, or as much of it as the leverage allows. Reducing a position is always allowed."""
+    buying_power = _equity(account, bar.open, bar.spread) * terms.leverage
+    if terms.leverage == np.inf or abs(target) * (bar.open + bar.spread) <= buying_power:
+        return target
+    most = np.floor(buying_power / (bar.open + bar.spread) / terms.lot) * terms.lot
+    side = np.sign(target)
+    return float(side * min(abs(target), max(most, side * account.position, 0.0)))
+
+
+@compiled
+def _protect(terms: Any, bar: Any, account: Any, low: float, high: float, ledger: Any) -> None:
+    """Close the position if the bid, moving from the open through `low` and `high`, forces it out."""
+    # Exit prices times the side, so that lower is worse for longs and shorts alike.
+    side = 1.0 if account.position > 0 else -1.0
+    ask = bar.spread if side < 0 else 0.0
+    start, worst, best = (
+        side * (bar.open + ask),
+        side * ((low if side > 0 else high) + ask),
+        side * ((high if side > 0 else low) + ask),
+    )
+    size, touch = abs(account.position), 1e-7 * terms.pip
+
+    level, reason = -np.inf, MARGIN
+    if terms.leverage < np.inf and (
+        account.cash + size * worst
+    ) * terms.leverage < terms.close_out * size * abs(worst):
+        level = -account.cash / (size * max(1 - side * terms.close_out / terms.leverage, 1e-12))
+    if bar.tradable and terms.has_stops:
+        stop, target = side * account.entry - terms.stop_loss, side * account.entry + terms.take_profit
+        if worst <= stop + touch and stop >= level:
+            level, reason = stop, STOP_LOSS
+        if level == -np.inf and best >= target - touch:
+            _fill(
+                terms,
+                bar,
+                account,
+                -account.position,
+                side * max(target, start) - ask,
+                side * target,
+                TAKE_PROFIT,
+                ledger,
+            )
+    if level > -np.inf:
+        _fill(
+            terms,
+            bar,
+            account,
+            -account.position,
+            side * min(level, start) - ask,
+            side * level,
+            reason,
+            ledger,
+        )
+
+
+@compiled
+def _fill(
+    terms: Any, bar: Any, account: Any, units: float, bid: float, requested: float, reason: int, ledger: Any
+) -> None:
+    quote = bid + bar.spread if units > 0 else bid
+    slippage = 0.0 if reason == TAKE_PROFIT else terms.slippage  # a limit order gets its price or better
+    price = quote + slippage if units > 0 else quote - slippage
+    size, position = abs(units), account.position + units
+    if position * account.position <= 0:
+        account.entry = price
+    elif abs(position) > abs(account.position):
+        account.entry += (price - account.entry) * units / position
+    account.position = position
+    account.cash -= units * price + size * terms.commission
+    account.traded += size
+    account.cost += size * (bar.spread / 2 + slippage + terms.commission)
+    if ledger is not None:
+        line = _new_line(account, reason, ledger)
+        line.units, line.price, line.requested_price = (
+            units,
+            price,
+            quote if np.isnan(requested) else requested,
+        )
+        line.spread, line.commission, line.slippage = (
+            size * bar.spread / 2,
+            size * terms.commission,
+            size * slippage,
+        )
+
+
+@compiled
+def _charge_swap(terms: Any, bar: Any, account: Any, ledger: Any) -> None:
+    earned = (
+        abs(account.position)
+        * bar.swap_days
+        * (terms.swap_long if account.position > 0 else terms.swap_short)
+    )
+    account.cash += earned
+    account.cost -= earned
+    if ledger is not None:  # noqa: SIM102 (Numba removes the branch only in this form)
+        if earned != 0:
+            _new_line(account, SWAP, ledger).swap = earned
+
+
+@compiled
+def _new_line(account: Any, reason: int, ledger: Any) -> Any:
+    line = ledger[account.nb_fills]
+    account.nb_fills += 1
+    line.bar, line.reason, line.position = account.bar, reason, account.position
+    return line

@@ -1,0 +1,114 @@
+"""What the single and the vector environment share: spaces, episode starts, masks and saved state."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+from kerasrl_fx.market import broker, kernels
+from kerasrl_fx.market.market import Market
+
+
+class Desk:
+    """`size` accounts on one market."""
+
+    def __init__(
+        self,
+        bars: Any,
+        pair: Any,
+        spread_pips: Any,
+        continuous: bool,
+        size: int,
+        random_start: bool,
+        options: dict[str, Any],
+    ) -> None:
+        if isinstance(bars, Market) and (pair or spread_pips is not None or options):
+            raise ValueError(
+                "A Market already has its pair, features and rules: give them when you build it."
+            )
+        self.market = market = (
+            bars if isinstance(bars, Market) else Market(bars, pair, spread_pips=spread_pips, **options)
+        )
+        self.continuous, self.random_start = continuous, random_start
+        self.episodes = market.episodes
+        self.accounts = np.zeros(size, broker.ACCOUNT)
+        self.accounts["over"] = True
+        self.terms = market.terms(continuous)
+        most = np.finfo(np.float32).max
+        self.observation_space = Box(-most, most, (market.observation_size,), np.float32)
+        self.action_space: Any = Box(-1, 1, (1,), np.float32) if continuous else Discrete(market.nb_actions)
+        self.allowed_key = "action_range" if continuous else "action_mask"
+        self.anything = np.array([[-1], [1]], np.float32) if continuous else np.ones(market.nb_actions, bool)
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The first arguments of every kernel."""
+        return self.terms, self.market.tape, self.market.table.reshape(-1)
+
+    def metadata(self) -> dict[str, Any]:
+        return {
+            "actions_are_orders": self.market.rules.action_mode == "order",
+            "synthetic": self.market.synthetic,
+        }
+
+    def draw(self, rng: np.random.Generator, options: dict[str, Any] | None) -> tuple[int, int]:
+        """An episode's first and last bar: the one that `options` asks for, or any."""
+        options = options or {}
+        number = options.get("episode")
+        if "day" in options:
+            day = np.datetime64(str(options["day"])[:10], "D").astype(np.int64)
+            days = self.market.days[self.episodes]
+            number = np.searchsorted(days[:, 1], day)
+            if number == len(days) or days[number, 0] > day:
+                raise ValueError(f"{options['day']} is not a trading day in the data.")
+        if number is not None and number not in range(len(self.episodes)):
+            raise ValueError(f"episode must be from 0 to {len(self.episodes) - 1}, not {number!r}.")
+        first, last = self.episodes[rng.integers(len(self.episodes)) if number is None else number]
+        return int(rng.integers(first, last) if self.random_start and number is None else first), int(last)
+
+    def start(self, row: int, span: tuple[int, int], observation: np.ndarray) -> float:
+        return float(kernels.start(*self.arrays, self.accounts, row, *span, observation))
+
+    def allowed(self, forced: np.ndarray) -> np.ndarray:
+        """Masks or ranges, from the lots that each account must keep (NaN where it is free)."""
+        allowed = np.empty((len(forced), *self.anything.shape), self.anything.dtype)
+        allowed.fill(1)
+        if self.continuous:
+            allowed[:, 0] = -1
+        if np.fmax.reduce(forced) == np.fmax.reduce(forced):
+            rows, most = forced == forced, self.market.rules.max_lots
+            kept = forced[rows, None]
+            allowed[rows] = kept[:, None] / most if self.continuous else kept == np.arange(-most, most + 1)
+        return allowed
+
+    def forced(self, accounts: np.ndarray) -> np.ndarray:
+        rules = self.market.rules
+        kept = 0.0 if rules.action_mode == "order" else accounts["position"] / rules.lot_size
+        return np.where(self.market.tape["takes_orders"][accounts["bar"]], np.nan, kept)
+
+    def _identity(self) -> list[Any]:
+        return [
+            self.market.fingerprint(),
+            list(self.terms[0].tolist()),
+            len(self.accounts),
+            self.random_start,
+        ]
+
+    def get_state(self, generators: list[np.random.Generator]) -> dict[str, Any]:
+        accounts = {name: self.accounts[name].copy() for name in broker.ACCOUNT.names or ()}
+        return {
+            "of": self._identity(),
+            "accounts": accounts,
+            "generators": [each.bit_generator.state for each in generators],
+        }
+
+    def set_state(self, state: dict[str, Any]) -> list[np.random.Generator] | None:
+        """The restored generators, or None if `state` belongs to another environment."""
+        if state.get("of") != self._identity():
+            return None
+        for name, values in state["accounts"].items():
+            self.accounts[name] = values
+        generators = [np.random.default_rng() for _ in state["generators"]]
+        for generator, saved in zip(generators, state["generators"], strict=True):
+            generator.bit_generator.state = saved
+        return generators

@@ -1,0 +1,232 @@
+"""Bars made ready to trade: prices, sessions, features and the account's rules, as arrays."""
+
+import copy
+import hashlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from kerasrl_fx import checks
+from kerasrl_fx.data import clock, pairs
+from kerasrl_fx.data.features import (
+    DEFAULT_NAMES,
+    Features,
+    Scaling,
+    check_no_lookahead,
+    default_features,
+    own_features,
+)
+from kerasrl_fx.data.layouts import OHLC
+from kerasrl_fx.data.reader import as_bars
+from kerasrl_fx.data.synthetic import synthetic_bars
+from kerasrl_fx.market import broker, sessions
+from kerasrl_fx.market.rules import DEFAULT_SPREAD_PIPS, Rules
+from kerasrl_fx.storage import storable
+
+
+class Outcome(NamedTuple):
+    """What a reward function gets. Each field is an array with a value for each account."""
+
+    pips: np.ndarray  # the default reward: the change in equity, in pips per full position
+    pnl: np.ndarray  # the same in the quote currency
+    equity: np.ndarray
+    position: np.ndarray  # units
+    traded: np.ndarray  # units
+    cost: np.ndarray
+
+
+def spreads(rules: Rules, pip: float, own: Any) -> np.ndarray:
+    """The spread that applies, in price units, given the data's `own`. A zero there means unknown."""
+    if rules.spread_pips is not None:
+        return np.full(np.shape(own), rules.spread_pips * pip)
+    return np.where(own > 0, own, DEFAULT_SPREAD_PIPS * pip)
+
+
+@storable
+class Market:
+    """Shared, and never changed, by any number of environments. The arguments are `FXEnv`'s."""
+
+    def __init__(
+        self,
+        bars: Any = None,
+        pair: str | None = None,
+        *,
+        features: Features = None,
+        window: int = 1,
+        scaling: Scaling | None = None,
+        reward: Callable[[Outcome], Any] | None = None,
+        **rules: Any,
+    ) -> None:
+        self.rules = Rules.of(**rules)
+        self.window = checks.whole("window", window)
+        bars = synthetic_bars() if bars is None else as_bars(bars)
+        pair = pair or bars.attrs.get("pair")
+        if not pair:
+            raise ValueError(
+                'Neither the bars nor their file name give the pair, which sets the pip size. Pass pair="USDJPY" (--pair).'
+            )
+        self.pair = pairs.normal_name(pair)
+        self.pip = self.rules.pip_size or pairs.pip_size(self.pair)
+        self.synthetic: str | None = bars.attrs.get("synthetic")
+        self.features, self.scaling, self.reward = features, scaling, reward
+        self.reward_scale = 1.0
+
+        self.times = clock.nanoseconds(bars.index)
+        self.bar_size = clock.bar_size(self.times)
+        opens = clock.market_time(self.times)
+        self.days = clock.trading_days(opens).astype(np.int32)
+        self.tape = np.zeros(len(bars), broker.BAR)
+        for role in OHLC:
+            self.tape[role] = bars[role].to_numpy()
+        spread = spreads(
+            self.rules, self.pip, bars["spread"].to_numpy() if "spread" in bars else np.zeros(len(bars))
+        )
+        tradable = sessions.is_open(opens, self.has_break)
+        takes_orders = sessions.is_open(opens + self.bar_size, self.has_break)
+        self.tape["spread"], self.tape["swap_days"] = spread, sessions.swap_days(opens)
+        self.tape["tradable"], self.tape["takes_orders"] = tradable, takes_orders
+
+        if features is None:
+            self.feature_names = list(DEFAULT_NAMES)
+            self.table, first = default_features(bars["close"].to_numpy(), spread, opens + self.bar_size), 0
+        else:
+            self.table, first = self._own_table(bars)
+        self.first_ready = first + self.window - 1
+        if self.first_ready >= len(bars) - 1:
+            raise ValueError(
+                f"The window and the features need {self.first_ready + 2} bars, but the data has only {len(bars)}."
+            )
+        takes_orders[: self.first_ready] = False
+        if self.bar_size >= clock.DAY:
+            self.spans = np.array([[self.first_ready, len(bars) - 1]])
+        else:
+            ends_in_time = opens % clock.DAY + self.bar_size <= sessions.CLOSES if self.has_break else True
+            self.spans = sessions.day_spans(self.days, takes_orders, tradable & ends_in_time)
+        if not len(self.spans):
+            raise ValueError(
+                "No trading day has two bars in open hours. Orders do not fill from 16:50 to 18:15 New York or at weekends."
+            )
+        if (
+            self.bar_size < clock.DAY
+            and self.rules.episode_days != "all"
+            and self.rules.episode_days > len(self.spans)
+        ):
+            raise ValueError(
+                f"episode_days={self.rules.episode_days} is longer than the data, which has {len(self.spans)} trading days."
+            )
+
+    def _own_table(self, bars: pd.DataFrame) -> tuple[np.ndarray, int]:
+        table = own_features(bars, self.features)
+        self.feature_names = [str(name) for name in table.columns]
+        finite = np.isfinite(table.to_numpy())
+        ready = finite.all(axis=1)
+        if not ready.any():
+            raise ValueError(
+                f"Feature {self.feature_names[finite.sum(axis=0).argmin()]!r} is never ready: is its window longer than the data ({len(bars)} bars)?"
+            )
+        if callable(self.features):
+            check_no_lookahead(bars, self.features, table)
+        first = int(ready.argmax())
+        if not ready[first:].all():
+            row = first + int(ready[first:].argmin())
+            raise ValueError(
+                f"Feature {self.feature_names[finite[row].argmin()]!r} is NaN or infinite at {bars.index[row]}. Fill it from earlier bars."
+            )
+        values = table.to_numpy(np.float32)
+        return np.ascontiguousarray(self.scaling(values) if self.scaling else values), first
+
+    @property
+    def has_break(self) -> bool:
+        return self.rules.daily_break and self.bar_size < clock.DAY
+
+    @property
+    def observation_size(self) -> int:
+        return int(self.table.shape[1]) * self.window + 1 + self.rules.has_stops
+
+    @property
+    def nb_actions(self) -> int:
+        return 2 * self.rules.max_lots + 1
+
+    @property
+    def episodes(self) -> np.ndarray:
+        """(first decision, last bar) of each episode. They do not overlap."""
+        length = len(self.spans) if self.rules.episode_days == "all" else self.rules.episode_days
+        starts = np.arange(0, len(self.spans), length)
+        return np.stack(
+            [self.spans[starts, 0], self.spans[np.minimum(starts + length, len(self.spans)) - 1, 1]], axis=1
+        )
+
+    @property
+    def dates(self) -> np.ndarray:
+        """The trading days on which an agent can earn or lose."""
+        days = (
+            self.days[self.spans[0, 0] + 1 : self.spans[0, 1] + 1]
+            if self.bar_size >= clock.DAY
+            else self.days[self.spans[:, 1]]
+        )
+        return np.unique(days).astype("M8[D]")
+
+    def terms(self, continuous: bool) -> np.ndarray:
+        rules, pip, terms = self.rules, self.pip, np.zeros(1, broker.TERMS)
+        values = {
+            "lot": rules.lot_size,
+            "max_lots": rules.max_lots,
+            "pip": pip,
+            "commission": rules.commission_pips * pip,
+            "slippage": rules.slippage_pips * pip,
+            "swap_long": rules.swap_long_pips * pip,
+            "swap_short": rules.swap_short_pips * pip,
+            "stop_loss": (rules.stop_loss_pips or np.inf) * pip,
+            "take_profit": (rules.take_profit_pips or np.inf) * pip,
+            "leverage": rules.leverage,
+            "close_out": rules.margin_close_out,
+            "capital": rules.capital or 0,
+            "reward_unit": pip * rules.lot_size * rules.max_lots / self.reward_scale,
+            "orders": rules.action_mode == "order",
+            "close_at_end": rules.close_at_end,
+            "continuous": continuous,
+            "has_stops": rules.has_stops,
+        }
+        terms[0] = tuple(values[name] for name in broker.TERMS.names or ())
+        return terms
+
+    def rewards(self, accounts: np.ndarray) -> np.ndarray:
+        pips = accounts["pnl"] / (self.pip * self.rules.lot_size * self.rules.max_lots)
+        if self.reward is not None:
+            pips = self.reward(Outcome(pips, *(accounts[name].copy() for name in Outcome._fields[1:])))
+        return np.broadcast_to(pips, accounts.shape) * np.float64(self.reward_scale)
+
+    def between(self, first: Any, last: Any) -> "Market":
+        """The trading days from `first` to `last`, as copies that hold nothing later."""
+        first, last = (np.datetime64(day, "D").astype(np.int64) for day in (first, last))
+        if self.bar_size >= clock.DAY:
+            start, end = np.searchsorted(self.days, [first, last + 1]) - 1
+            spans = np.array([[max(start, self.spans[0, 0]), min(end, self.spans[0, 1])]])
+        else:
+            days = self.days[self.spans[:, 1]]
+            spans = self.spans[(days >= first) & (days <= last)]
+        if not len(spans) or spans[0, 0] >= spans[-1, 1]:
+            raise ValueError(
+                f"There are no trading days from {first.astype('M8[D]')} to {last.astype('M8[D]')}."
+            )
+        start = spans[0, 0] - self.window + 1
+        part = copy.copy(self)
+        for name in ("times", "days", "tape", "table"):
+            setattr(part, name, np.array(getattr(self, name)[start : spans[-1, 1] + 1]))
+        part.spans, part.first_ready = np.array(spans - start), self.window - 1
+        return part
+
+    def scaled(self, scaling: Scaling | None) -> "Market":
+        part = copy.copy(self)
+        if scaling is not None:
+            part.scaling, part.table = scaling, scaling(self.table)
+        return part
+
+    def fingerprint(self) -> str:
+        """Differs whenever the prices, the sessions or the features do."""
+        digest = hashlib.sha256(self.pair.encode())
+        for array in (self.times, self.spans, self.table, *(self.tape[name] for name in (*OHLC, "spread"))):
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()[:16]

@@ -1,0 +1,60 @@
+"""The account's rules: sizes, costs, stops, margin and episodes."""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+from kerasrl_fx import checks
+from kerasrl_fx.storage import storable
+
+DEFAULT_SPREAD_PIPS = 1.0
+
+
+@storable
+@dataclass(frozen=True)
+class Rules:
+    """Costs in pips apply to each unit traded. docs/market.md explains every rule."""
+
+    spread_pips: float | None = None  # None: the data's own, else 1.0
+    commission_pips: float = 0.0  # each way
+    slippage_pips: float = 0.0
+    swap_long_pips: float = 0.0  # a day; positive is earned
+    swap_short_pips: float = 0.0
+    stop_loss_pips: float | None = None  # from the average entry price
+    take_profit_pips: float | None = None
+    lot_size: int = 1000
+    max_lots: int = 5
+    action_mode: Literal["position", "order"] = "position"
+    capital: float | None = None  # None: the full position's value at the episode's first price
+    leverage: float = 25.0  # infinite: no margin, and no ruin
+    margin_close_out: float = 0.5
+    episode_days: int | Literal["all"] = 1
+    close_at_end: bool = True
+    daily_break: bool = True
+    pip_size: float | None = None  # None: from the pair
+
+    def __post_init__(self) -> None:
+        for name in ("spread_pips", "commission_pips", "slippage_pips"):
+            if getattr(self, name) is not None:
+                checks.number(name, getattr(self, name), 0, 1e6)
+        for name in ("stop_loss_pips", "take_profit_pips", "capital", "pip_size"):
+            if getattr(self, name) is not None:
+                checks.positive(name, getattr(self, name))
+        for name in ("swap_long_pips", "swap_short_pips"):
+            checks.number(name, getattr(self, name), -1e6, 1e6)
+        for name in ("lot_size", "max_lots", *(["episode_days"] if self.episode_days != "all" else [])):
+            object.__setattr__(self, name, checks.whole(name, getattr(self, name)))
+        checks.number("leverage", self.leverage, 1, math.inf)
+        checks.number("margin_close_out", self.margin_close_out, 0, 1)
+        checks.one_of("action_mode", self.action_mode, ("position", "order"))
+
+    @classmethod
+    def of(cls, **options: Any) -> "Rules":
+        """As the constructor, but a misspelt name gets a suggestion."""
+        for name in options:
+            checks.one_of("option", name, [each.name for each in fields(cls)])
+        return cls(**options)
+
+    @property
+    def has_stops(self) -> bool:
+        return self.stop_loss_pips is not None or self.take_profit_pips is not None

@@ -1,0 +1,38 @@
+"""When orders can fill, when swap is due and where episodes begin and end."""
+
+import numpy as np
+
+from kerasrl_fx.data import clock
+
+# In market time, where 17:00 New York is midnight. Around rollover the spread widens and bid-only
+# bars dip by several pips: with a flat spread that would be free money that nobody can collect.
+OPENS = 75 * clock.MINUTE  # 18:15
+CLOSES = clock.DAY - 10 * clock.MINUTE  # 16:50
+_SWAP_DAYS_BEFORE = np.array([0, 1, 2, 2, 2, 3, 4])  # from Thursday; Wednesday's three complete the week
+
+
+def is_open(market_time: np.ndarray, daily_break: bool) -> np.ndarray:
+    if not daily_break:
+        return np.ones(len(market_time), bool)
+    time_of_day = market_time % clock.DAY
+    return (time_of_day >= OPENS) & (time_of_day < CLOSES) & ~clock.is_weekend(market_time)
+
+
+def swap_days(market_time: np.ndarray) -> np.ndarray:
+    """For each bar, the days of swap that fell due since the previous bar opened."""
+    days = market_time // clock.DAY
+    due = np.zeros(len(days), np.int16)
+    changes = np.flatnonzero(np.diff(days)) + 1
+    for sign, day in ((1, days[changes]), (-1, days[changes - 1])):
+        due[changes] += sign * (day // 7 * 7 + _SWAP_DAYS_BEFORE[day % 7])
+    return due
+
+
+def day_spans(days: np.ndarray, takes_orders: np.ndarray, can_close: np.ndarray) -> np.ndarray:
+    """(first decision, last bar) of each trading day on which there is something to decide."""
+    firsts, lasts = np.flatnonzero(takes_orders), np.flatnonzero(can_close)
+    firsts = firsts[np.diff(days[firsts], prepend=-(10**9)) > 0]
+    lasts = lasts[np.diff(days[lasts], append=10**9) > 0]
+    _, in_firsts, in_lasts = np.intersect1d(days[firsts], days[lasts], return_indices=True)
+    spans = np.stack([firsts[in_firsts], lasts[in_lasts]], axis=1)
+    return np.asarray(spans[spans[:, 0] < spans[:, 1]])

@@ -1,0 +1,116 @@
+"""`FXVectorEnv`: many FX accounts stepped in one compiled call."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from kerasrl_fx import checks
+from kerasrl_fx.market import kernels
+from kerasrl_fx.market.desk import Desk
+from kerasrl_fx.market.kernels import EQUITY, EXECUTED, PNL, POSITION, REWARD, TERMINATED, TRUNCATED
+
+
+class FXVectorEnv(VectorEnv):
+    """Equal, step by step, to `num_envs` of `FXEnv` in a `SyncVectorEnv`, and takes the same options."""
+
+    metadata: dict[str, Any] = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+
+    def __init__(
+        self,
+        bars: Any = None,
+        num_envs: int = 1,
+        pair: str | None = None,
+        spread_pips: float | None = None,
+        continuous: bool = False,
+        *,
+        random_start: bool = False,
+        seed: int | None = None,
+        **options: Any,
+    ) -> None:
+        self.num_envs = checks.whole("num_envs", num_envs)
+        self.desk = desk = Desk(bars, pair, spread_pips, continuous, num_envs, random_start, options)
+        self.market, self.continuous = desk.market, continuous
+        self.metadata = self.metadata | desk.metadata()
+        self.single_observation_space, self.single_action_space = desk.observation_space, desk.action_space
+        self.observation_space = batch_space(desk.observation_space, num_envs)
+        self.action_space = batch_space(desk.action_space, num_envs)
+        self._generators = [
+            np.random.default_rng(None if seed is None else seed + row) for row in range(num_envs)
+        ]
+        self._shape = (num_envs, self.market.observation_size)
+        self._arrays, self._everyone = desk.arrays, np.ones(num_envs, bool)
+        self._everyone.flags.writeable = False
+        self._kernel: Any = None
+        self._begun = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_kernel": None}
+
+    def _next_span(self, row: int, options: dict[str, Any] | None) -> tuple[int, int]:
+        return self.desk.draw(self._generators[row], options)
+
+    def reset(
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        desk = self.desk
+        which = np.array((options or {}).get("reset_mask", self._everyone), bool)
+        seeds = [seed + row for row in range(self.num_envs)] if isinstance(seed, int | np.integer) else seed
+        observations = np.zeros(self._shape, np.float32)
+        for row in range(self.num_envs):
+            if not which[row]:
+                kernels.observe(desk.terms[0], *self._arrays[1:], desk.accounts[row], observations[row])
+                continue
+            if seeds is not None and seeds[row] is not None:
+                self._generators[row] = np.random.default_rng(seeds[row])
+            desk.start(row, self._next_span(row, options), observations[row])
+        self._begun = True
+        info = {name: desk.accounts[name].copy() for name in ("position", "pnl", "equity")}
+        info[desk.allowed_key] = self.action_masks()
+        return observations, info | {f"_{name}": which for name in info}
+
+    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        desk, size = self.desk, self.num_envs
+        actions = np.array(actions, np.float64).ravel()
+        if len(actions) != size:
+            raise ValueError(
+                f"There must be one action for each of the {size} environments, not {len(actions)}."
+            )
+        if not self._begun:
+            raise RuntimeError("Call reset() before step().")
+        observations, numbers = np.empty(self._shape, np.float32), np.zeros((5, size))
+        flags, forced = np.zeros((3, size), bool), np.empty(size)
+        arguments = (*self._arrays, desk.accounts, actions, observations, numbers, flags, forced)
+        self._kernel = self._kernel or kernels.bound(kernels.step_many, *arguments)
+        waiting = self._kernel(*arguments)
+        stepped = flags[kernels.STEPPED]
+        if waiting:
+            for row in np.flatnonzero(~stepped).tolist():
+                forced[row] = desk.start(row, self._next_span(row, None), observations[row])
+                numbers[EQUITY, row] = desk.accounts["equity"][row]
+        rewards = (
+            numbers[REWARD] if self.market.reward is None else self.market.rewards(desk.accounts) * stepped
+        )
+        everyone = self._everyone
+        info = {
+            "position": numbers[POSITION], "_position": everyone,
+            "pnl": numbers[PNL], "_pnl": everyone,
+            "equity": numbers[EQUITY], "_equity": everyone,
+            "executed_action": numbers[EXECUTED] if self.continuous else numbers[EXECUTED].astype(np.int64), "_executed_action": stepped,
+            desk.allowed_key: desk.allowed(forced), "_" + desk.allowed_key: everyone,
+        }  # fmt: skip
+        return observations, rewards, flags[TERMINATED], flags[TRUNCATED], info
+
+    def action_masks(self) -> np.ndarray:
+        return self.desk.allowed(self.desk.forced(self.desk.accounts))
+
+    def get_state(self) -> dict[str, Any]:
+        return self.desk.get_state(self._generators)
+
+    def set_state(self, state: dict[str, Any]) -> bool:
+        """Continue from `get_state()`. False if that came from an environment with other data or rules."""
+        generators = None if "span" in state else self.desk.set_state(state)
+        if generators is not None:
+            self._generators, self._begun = generators, True
+        return generators is not None
