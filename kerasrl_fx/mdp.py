@@ -40,14 +40,13 @@ class MDP:
         self.discount = checks.number("discount", discount, 0, 1)
         self.rewards = np.asarray(rewards, np.float64)
         if self.rewards.ndim not in (2, 3) or not np.isfinite(self.rewards).all():
-            raise ValueError(
-                "rewards must be finite numbers of shape (states, actions) or (states, actions, states)."
-            )
+            raise ValueError("rewards must be finite numbers of shape (states, actions) or (states, actions, states).")
         self.nb_states, self.nb_actions = states, actions = self.rewards.shape[:2]
         needed = (states * actions, states) if sparse.issparse(transitions) else (states, actions, states)
         if np.shape(transitions) != needed or self.rewards.shape[2:] not in ((), (states,)):
             raise ValueError(
-                f"With rewards of shape {self.rewards.shape}, transitions must have shape {needed}, not {np.shape(transitions)}."
+                f"With rewards of shape {self.rewards.shape}, transitions must have shape {needed}, not "
+                f"{np.shape(transitions)}."
             )
         self.transitions = sparse.csr_array(
             transitions if sparse.issparse(transitions) else np.reshape(transitions, (-1, states)),
@@ -69,9 +68,7 @@ class MDP:
         self.expected_rewards = self.rewards
         if self.rewards.ndim == 3:
             self.expected_rewards = (
-                self.transitions.multiply(self.rewards.reshape(-1, states))
-                .sum(axis=1)
-                .reshape(states, actions)
+                self.transitions.multiply(self.rewards.reshape(-1, states)).sum(axis=1).reshape(states, actions)
             )
 
     def _chances(self, policy: ArrayLike) -> np.ndarray:
@@ -83,9 +80,7 @@ class MDP:
             or (table < 0).any()
             or not np.allclose(table.sum(axis=1), 1)
         ):
-            raise ValueError(
-                "A policy is an action for each state, or for each state probabilities that sum to 1."
-            )
+            raise ValueError("A policy is an action for each state, or for each state probabilities that sum to 1.")
         return table
 
     def _chain(self, policy: ArrayLike) -> tuple[Any, np.ndarray]:
@@ -117,9 +112,7 @@ class MDP:
 
     def q_values(self, values: np.ndarray) -> np.ndarray:
         """(states, actions) values of acting once and then earning `values`."""
-        q = self.expected_rewards + self.discount * (self.transitions @ values).reshape(
-            self.expected_rewards.shape
-        )
+        q = self.expected_rewards + self.discount * (self.transitions @ values).reshape(self.expected_rewards.shape)
         return np.where(self.terminal[:, None], 0.0, q)
 
     def value_iteration(
@@ -135,9 +128,7 @@ class MDP:
             # MacQueen's bounds: what is left to gain lies between the least and the greatest change.
             if horizon * np.ptp(change) <= tolerance:
                 return values + (0 if self.terminal.any() else horizon * change.mean()), q.argmax(axis=1)
-        raise ValueError(
-            f"Value iteration has not converged after {max_iterations} sweeps: lower the discount."
-        )
+        raise ValueError(f"Value iteration has not converged after {max_iterations} sweeps: lower the discount.")
 
 
 class MDPEnv(gymnasium.Env):
@@ -152,9 +143,7 @@ class MDPEnv(gymnasium.Env):
     def _observe(self) -> Any:
         return np.eye(1, self.mdp.nb_states, self.state, dtype=np.float32)[0] if self.one_hot else self.state
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self.state, self._steps = self.mdp.start, 0
         return self._observe(), {}
@@ -187,9 +176,7 @@ def grid_world(layout: Sequence[str] = ("...G", ".#.T", "S..."), discount: float
     for state, cell in enumerate(cells):
         for action, (down, right) in enumerate([(-1, 0), (0, 1), (1, 0), (0, -1)]):
             row, column = state // width + down, state % width + right
-            moves = (
-                cell in "S." and 0 <= row < len(layout) and 0 <= column < width and layout[row][column] != "#"
-            )
+            moves = cell in "S." and 0 <= row < len(layout) and 0 <= column < width and layout[row][column] != "#"
             transitions[state, action, row * width + column if moves else state] = 1
     rewards = np.broadcast_to([{"G": 1.0, "T": -0.1}.get(cell, 0.0) for cell in cells], transitions.shape)
     terminal = [state for state, cell in enumerate(cells) if cell in "GT#"]

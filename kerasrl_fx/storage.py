@@ -36,6 +36,11 @@ def atomic_path(path: PathLike, suffix: str = ".tmp") -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def refuse_existing(path: PathLike | None) -> None:
+    if path is not None and Path(path).exists():
+        raise FileExistsError(f"{path} exists already, and would be overwritten. Remove it, or choose another name.")
+
+
 def write_text(path: PathLike, text: str) -> None:
     with atomic_path(path) as scratch:
         scratch.write_bytes(text.encode("utf-8", "replace"))

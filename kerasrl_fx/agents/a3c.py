@@ -42,6 +42,7 @@ class A3CAgent(A2CAgent):
 
         def finished() -> bool:
             self.step = self.progress.seen = start + sum(worker.step for worker in workers)
+            self.progress.earned = sum(worker.progress.earned for worker in workers)
             return self.step >= until or self.stop_training or stop.is_set()
 
         def work(worker: A3CAgent, own_env: Any) -> None:

@@ -3,7 +3,6 @@
 import copy
 import inspect
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,22 +13,20 @@ import numpy as np
 import rl.core
 from rl.callbacks import TestLogger, TrainEpisodeLogger, TrainIntervalLogger
 from rl.policy import GreedyQPolicy
-from rl.processors import WhiteningNormalizerProcessor
 from rl.util import get_object_config
 
 from kerasrl_fx import checks
-from kerasrl_fx.agents import checkpoint, loop, networks
+from kerasrl_fx.agents import checkpoint, loop, networks, processing
+from kerasrl_fx.agents.by_hand import ByHand
 from kerasrl_fx.agents.events import Events
 from kerasrl_fx.agents.experience import Batch, Transitions
 from kerasrl_fx.agents.player import Player
-from kerasrl_fx.agents.program import Programs, Result, TrainingDiverged, Work
-from kerasrl_fx.compat import observations, weights
+from kerasrl_fx.agents.program import Programs, Result, Work, diverged
+from kerasrl_fx.compat import weights
 from kerasrl_fx.compat.envs import (
     EpisodeOptions,
-    Step,
     action_bounds,
     batched,
-    batched_info,
     check_action_space,
 )
 from kerasrl_fx.policies import choice
@@ -43,6 +40,7 @@ class Progress:
     """Everything about a training run that is in neither the networks nor the memory."""
 
     seen: int = 0  # transitions
+    earned: float = 0.0  # the sum of their rewards
     learned: int = 0  # those whose updates have run
     rollout: list[Transitions] = field(default_factory=list)  # what an on-policy agent has yet to learn from
     episodes: dict[str, Any] | None = None  # the running episodes and their environment
@@ -53,6 +51,7 @@ class Agent(rl.core.Agent):
     honours_limits = True
     continuous = False
     window_length = 1
+    _by_hand: ByHand | None
     window_spans_episodes = False
     loss_names: tuple[str, ...] = ("loss", "mean_q")
 
@@ -91,6 +90,10 @@ class Agent(rl.core.Agent):
     def _update(self, batch: Batch, variant: Any) -> tuple[list[Any], Any]:
         """One gradient step, in TensorFlow. Returns the values of `loss_names` and an error for each row."""
         raise NotImplementedError
+
+    def _before_updates(self, batches: Batch) -> Batch:
+        """Work, in TensorFlow, that can be done for all of a tick's batches at once."""
+        return batches
 
     def _remember(self, transitions: Transitions, live: int) -> None:
         raise NotImplementedError
@@ -158,11 +161,7 @@ class Agent(rl.core.Agent):
             np.random.set_state(self.progress.numpy_state)
             self.progress.numpy_state = None
         self.training, self.stop_training, self.step = True, False, self.progress.seen
-        loggers = (
-            []
-            if not verbose
-            else [TrainIntervalLogger(log_interval) if verbose == 1 else TrainEpisodeLogger()]
-        )
+        loggers = [] if not verbose else [TrainIntervalLogger(log_interval) if verbose == 1 else TrainEpisodeLogger()]
         events = Events(self, env, [*(callbacks or ()), *loggers], {"nb_steps": nb_steps})
         options = EpisodeOptions(
             action_repetition, nb_max_episode_steps, nb_max_start_steps, start_step_policy, visualize
@@ -202,11 +201,7 @@ class Agent(rl.core.Agent):
     ) -> Any:
         """Play `nb_episodes` with the test policy, inside the training policy's limits."""
         self._require_compiled("test")
-        outer = (
-            {name: vars(self).get(name) for name in ("training", "step", "_last_states")}
-            if self._running
-            else {}
-        )
+        outer = {name: vars(self).get(name) for name in ("training", "step", "_last_states")} if self._running else {}
         self.training, self.step = False, 0
         try:
             loggers = [TestLogger()] if verbose else []
@@ -219,67 +214,43 @@ class Agent(rl.core.Agent):
             loop.play(player, envs, events, lambda: events.finished >= nb_episodes)
             events.run_end(False)
         finally:
-            vars(self).update(outer)
+            for name, value in outer.items():
+                setattr(self, name, value)
         return events.history
 
     def forward(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
         """The action for one observation. `info` may hold the environment's mask and `executed_action`."""
         self._require_compiled("forward")
-        frame, info = observations.stack([observation]), batched_info(info or {})
-        player = self._manual
-        if player is None or self._manual_training != self.training:
-            player, self._manual_training = Player(self, 1), self.training
-            self._manual, self._decided = player, None
-        if self._decided is None:
-            player.begin(np.ones(1, bool), frame, info)
-        else:
-            self._finish_manual_step(frame, info, terminal=False)
-        self._decided, self._reward = self._choose(player, self._tick(player.state)), None
-        action = self._decided[1][0]
+        if self._by_hand is None or self._by_hand.training != self.training:
+            self._by_hand = ByHand(self)
         self.recent_observation, self.recent_action = (
             observation,
-            action.copy() if self.continuous else int(action),
+            self._by_hand.forward(observation, info or {}),
         )
         return self.recent_action
 
     def backward(self, reward: float, terminal: bool = False) -> list[float]:
         """The reward for the last `forward`. The agent learns from it once it knows what came next."""
-        if self._decided is not None and self._manual is not None:
-            self._reward = reward
-            if terminal:
-                self._finish_manual_step(observations.stack([self.recent_observation]), {}, terminal=True)
-                if self.training:
-                    self._learn(self._last_states)
+        if self._by_hand is not None:
+            self._by_hand.backward(reward, terminal)
         return self.metrics
-
-    def _finish_manual_step(self, frame: np.ndarray, info: dict[str, Any], terminal: bool) -> None:
-        proposal, action = self._decided
-        ended = np.array([terminal])
-        step = Step(frame, np.array([self._reward or 0.0], np.float64), ended, ended, info, action)
-        transitions = self._manual.advance(proposal, action, step)
-        self._decided = None
-        if self.training and self._reward is not None:
-            self.progress.seen = max(self.progress.seen, self.step - 1)
-            self.progress.learned = max(self.progress.learned, self.progress.seen)
-            self._record(transitions, 1)
 
     def reset_states(self) -> None:
         """Start a new episode, when you call `forward` and `backward` yourself."""
-        self._manual: Any = None
-        self._decided: Any = None
-        self._reward: float | None = None
         self.recent_observation = self.recent_action = None
+        self._by_hand = None
+
+    @property
+    def episode(self) -> dict[str, Any] | None:
+        """The state of the episode that `forward` is in, to be set again after a restart."""
+        return self._by_hand.get_state() if self._by_hand else None
+
+    @episode.setter
+    def episode(self, state: dict[str, Any] | None) -> None:
+        self._by_hand = ByHand(self, state) if state else None
 
     def process_state_batch(self, batch: Any) -> Any:
-        batch = np.asarray(batch)
-        processor = self.processor
-        if processor is None:
-            return observations.split(batch)
-        if isinstance(processor, WhiteningNormalizerProcessor):
-            batch = batch.astype(np.float64)
-            if not self.training:
-                processor = _frozen(processor)
-        return processor.process_state_batch(observations.as_objects(batch))
+        return processing.network_inputs(np.asarray(batch), self.processor, self.training)
 
     def save_weights(self, filepath: PathLike, overwrite: bool = False) -> None:
         """Write Keras 3's weights format under any name. An actor and a critic get a file each."""
@@ -299,16 +270,34 @@ class Agent(rl.core.Agent):
 
     def _weight_files(self, filepath: PathLike) -> dict[Path, Any]:
         path = Path(filepath)
-        return {
-            path.with_name(path.stem + suffix + path.suffix): model
-            for suffix, model in self.networks().items()
-        }
+        return {path.with_name(path.stem + suffix + path.suffix): model for suffix, model in self.networks().items()}
 
     def save(self, path: PathLike) -> None:
         """Write the whole agent to one file, for `kerasrl_fx.load`."""
         self._require_compiled("save")
         self.note_episodes()
         checkpoint.save(self, path)
+
+    def restart_as(self, fresh: "Agent") -> None:
+        """Become `fresh`, an untrained agent built the same way, but keep the compiled programs."""
+        for own, other in zip(self.networks().values(), fresh.networks().values(), strict=True):
+            for variable, value in zip(own.variables, other.variables, strict=True):
+                variable.assign(value.value)
+        self._weights_loaded()
+        for variable, value in self._untrained:
+            variable.assign(value)
+        for name in (
+            "seed",
+            "private_rng",
+            "progress",
+            "attachments",
+            "policy",
+            "test_policy",
+            "memory",
+            "random_process",
+        ):
+            if hasattr(fresh, name):
+                setattr(self, name, getattr(fresh, name))
 
     def get_weights(self) -> list[np.ndarray]:
         return [weight.numpy() for model in self.networks().values() for weight in model.weights]
@@ -369,9 +358,7 @@ class Agent(rl.core.Agent):
     def metrics(self) -> list[float]:
         """The values of `metrics_names`. The losses are NaN on a step without an update."""
         learned = (
-            self._last_metrics.tolist()
-            if self._last_metrics is not None
-            else [math.nan] * self._nb_learned_metrics
+            self._last_metrics.tolist() if self._last_metrics is not None else [math.nan] * self._nb_learned_metrics
         )
         return [
             *learned,
@@ -411,9 +398,7 @@ class Agent(rl.core.Agent):
             if isinstance(metric, keras.metrics.Metric):
                 metric.reset_state()
             chosen.append(
-                keras.ops.mean(
-                    metric(keras.ops.reshape(target, (-1, 1)), keras.ops.reshape(prediction, (-1, 1)))
-                )
+                keras.ops.mean(metric(keras.ops.reshape(target, (-1, 1)), keras.ops.reshape(prediction, (-1, 1))))
             )
         return [loss, *chosen, *others]
 
@@ -423,19 +408,18 @@ class Agent(rl.core.Agent):
                 self._predict(states)
             self._helpers = self._build(states)
             self._weights_loaded()
+            self._untrained = [(each, each.numpy()) for optimizer in self.optimizers for each in optimizer.variables]
 
     def _refresh_programs(self) -> None:
         """Compiled programs hold settings as constants, so they last only while those do."""
-        settings = {
-            name: value for name, value in self.arguments().items() if isinstance(value, int | float | str)
-        }
+        settings = {name: value for name, value in self.arguments().items() if isinstance(value, int | float | str)}
         baked = settings | {"seed": None, "bounds": np.asarray(self.action_bounds).tolist()}
         if baked != self._baked:
             layers = [layer for model in self.networks().values() for layer in model._flatten_layers()]
             jit = self.jit_compile and all(layer.supports_jit for layer in layers)
             self._baked, self._programs = (
                 baked,
-                Programs(self._predict, self._update, self._nb_learned_metrics, jit),
+                Programs(self, self._nb_learned_metrics, jit),
             )
 
     def _enter(self, env: Any, options: EpisodeOptions, events: Any) -> tuple[Player, Any]:
@@ -469,33 +453,20 @@ class Agent(rl.core.Agent):
         return (result or self._programs.run(states)).outputs
 
     def _record(self, transitions: Transitions, live: int) -> None:
+        earned = float(transitions.reward.sum())
+        if not math.isfinite(earned):
+            raise ValueError(f"The environment gave a reward of NaN or infinity at step {self.step}.")
         self._remember(transitions, live)
+        self.progress.earned += earned
         self.progress.seen += live
 
     def _run(self, states: Any, work: Work) -> Result:
-        batch = work.batch
-        if self.processor is not None or batch.state.dtype.names:
-            batch = batch._replace(
-                state=self.process_state_batch(batch.state), next_state=self._process_next(batch)
-            )
+        batch = processing.processed(work.batch, self)
         result = self._programs.run(states, work if batch is work.batch else work._replace(batch=batch))
         self._last_metrics = result.metrics
         if not math.isfinite(result.metrics[0]):
-            seen = [np.asarray(each, float) for each in keras.tree.flatten([batch.state, batch.next_state])]
-            cause = "the learning rate is too high or the rewards are too large: lower it, scale them or clip gradients"
-            if not all(np.isfinite(each).all() for each in seen):
-                cause = "an observation holds NaN or infinity"
-            raise TrainingDiverged(
-                f"The loss became NaN or infinite at step {self.step}. Most likely {cause}."
-            )
+            raise diverged(self.step, batch)
         return result
-
-    def _process_next(self, batch: Batch) -> Any:
-        if batch.action is not None:
-            return self.process_state_batch(batch.next_state)
-        lead = batch.reward.shape
-        flat = self.process_state_batch(batch.next_state.reshape(-1, *batch.next_state.shape[2:]))
-        return keras.tree.map_structure(lambda each: each.reshape(*lead, *each.shape[1:]), flat)
 
     def note_episodes(self) -> None:
         """Keep the running episodes in `progress`, if their environment can be put back as it is."""
@@ -514,16 +485,3 @@ class Agent(rl.core.Agent):
             events.episodes_begin(player, ~player.over, resumed=True)
         else:
             self.progress.rollout = []
-
-
-def _frozen(processor: Any) -> Any:
-    """A normaliser that has stopped learning, so that a test leaks nothing into its own inputs."""
-    if processor.normalizer is None:
-        warnings.warn(
-            "The normaliser has seen no training data, so states are left as they are.", stacklevel=2
-        )
-        return rl.core.Processor()
-    processor = copy.copy(processor)
-    processor.normalizer = copy.copy(processor.normalizer)
-    processor.normalizer.update = lambda batch: None
-    return processor

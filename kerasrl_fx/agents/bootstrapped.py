@@ -83,11 +83,12 @@ class BootstrappedDQNAgent(DQNAgent):
         coins = _COINS[(ids[:, None] * self.nb_members + np.arange(self.nb_members)) % len(_COINS)]
         return batch._replace(extra=coins < self.keep_probability)
 
+    def _before_updates(self, batches: Batch) -> Batch:
+        return batches
+
     def _update(self, batch: Batch, variant: Any) -> tuple[list[Any], Any]:
         next_allowed = None if batch.next_allowed is None else batch.next_allowed[:, None]
-        target = batch.reward[:, None] + batch.discount[:, None] * self._next_value(
-            batch.next_state, next_allowed
-        )
+        target = batch.reward[:, None] + batch.discount[:, None] * self._next_value(batch.next_state, next_allowed)
         weight = batch.extra if batch.weight is None else batch.extra * batch.weight[:, None]
         with tf.GradientTape() as tape:
             q = self.model(batch.state, training=True)

@@ -74,9 +74,7 @@ class Evaluation(Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         if self.test_env is self.env:
-            raise ValueError(
-                "Evaluation needs an environment of its own: testing would cut training episodes short."
-            )
+            raise ValueError("Evaluation needs an environment of its own: testing would cut training episodes short.")
         self.scores: dict[int, float] = {}
         self.best_score, self.best_step = -math.inf, None
         self._best_weights: list[np.ndarray] | None = None
@@ -112,9 +110,7 @@ class EarlyStopping(Callback):
     List both callbacks, the evaluation first.
     """
 
-    def __init__(
-        self, evaluation: Evaluation, *, patience: float = math.inf, target: float = math.inf
-    ) -> None:
+    def __init__(self, evaluation: Evaluation, *, patience: float = math.inf, target: float = math.inf) -> None:
         super().__init__()
         self.evaluation, self.patience, self.target = (
             evaluation,

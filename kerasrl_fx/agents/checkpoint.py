@@ -21,11 +21,9 @@ _STATE = ("step", "private_rng", "action_bounds", "attachments")
 def save(agent: Any, path: PathLike) -> None:
     if agent._helpers is None:
         raise ValueError("The model has no Input and has never been called, so there is nothing to save yet.")
-    encode = Encoder(agent)
+    encode = Encoder()
     arguments = {name: value for name, value in agent.arguments().items() if name != "custom_model_objects"}
-    progress = dataclasses.replace(
-        agent.progress, numpy_state=agent.progress.numpy_state or np.random.get_state()
-    )
+    progress = dataclasses.replace(agent.progress, numpy_state=agent.progress.numpy_state or np.random.get_state())
     document = {
         "format_version": FORMAT_VERSION,
         "class": encode.name(type(agent)),
@@ -60,9 +58,7 @@ def load(path: PathLike, custom_objects: dict[str, Any] | None = None) -> Any:
                 raise ValueError(
                     f"{path} uses your own code, which is stored by name only. Pass custom_objects={{{example}}}."
                 )
-            return _rebuild(
-                document, lambda number: np.load(archive.open(f"{number}.npy"), allow_pickle=False), custom
-            )
+            return _rebuild(document, lambda number: np.load(archive.open(f"{number}.npy"), allow_pickle=False), custom)
     except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, OSError, NotImplementedError) as error:
         raise ValueError(f"{path} is damaged, or is not a saved agent ({error}).") from error
 
@@ -75,9 +71,7 @@ def _rebuild(document: dict[str, Any], arrays: Any, custom: dict[str, Any]) -> A
     if "memory" in arguments:
         arguments["custom_model_objects"] = custom
     numpy_state = np.random.get_state()
-    next(each for each in cls.__mro__ if each.__module__.startswith("kerasrl_fx.")).__init__(
-        agent, **arguments
-    )  # type: ignore[misc]
+    next(each for each in cls.__mro__ if each.__module__.startswith("kerasrl_fx.")).__init__(agent, **arguments)
     np.random.set_state(numpy_state)
     settings = decode(document["compile"])
     optimizers = settings["optimizers"]

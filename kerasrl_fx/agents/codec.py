@@ -29,12 +29,10 @@ _KERAS_TYPES = (keras.Layer, keras.optimizers.Optimizer, keras.metrics.Metric, k
 
 
 class Encoder:
-    """`owner` is the agent, which policies point back to."""
-
-    def __init__(self, owner: Any) -> None:
+    def __init__(self) -> None:
         self.arrays: list[np.ndarray] = []
         self.custom_names: set[str] = set()
-        self._seen: dict[int, int] = {id(owner): 0}
+        self._seen: dict[int, int] = {}
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, np.ndarray | np.generic):
@@ -84,11 +82,13 @@ class Encoder:
         return {"array": len(self.arrays) - 1, "shape": array.shape, "scalar": isinstance(value, np.generic)}
 
     def _object(self, value: Any) -> dict[str, Any]:
+        if isinstance(value, rl.core.Agent):  # policies point back to their agent
+            return {"same": 0}
         if id(value) in self._seen:
             return {"same": self._seen[id(value)]}
         if not hasattr(value, "__dict__") or inspect.ismodule(value):
             raise ValueError(f"{value!r} cannot be saved without pickle.")
-        number = self._seen[id(value)] = len(self._seen)
+        number = self._seen[id(value)] = len(self._seen) + 1
         unsaved = getattr(type(value), "unsaved", ())
         attributes = {name: None if name in unsaved else self(each) for name, each in vars(value).items()}
         return {"object": self.name(type(value)), "id": number, "attributes": attributes}
@@ -104,9 +104,7 @@ class Encoder:
     def _note_custom(self, config: Any) -> None:
         if isinstance(config, dict):
             if config.get("class_name") == "__lambda__":
-                raise ValueError(
-                    "A Lambda layer around a lambda cannot be saved. Give it a function made with `def`."
-                )
+                raise ValueError("A Lambda layer around a lambda cannot be saved. Give it a function made with `def`.")
             if "module" in config and not str(config["module"]).startswith("keras"):
                 function = config["class_name"] == "function"
                 self.custom_names.add(

@@ -16,7 +16,7 @@ from kerasrl_fx.storage import storable
 
 
 @storable
-class DDPGAgent(OffPolicyAgent, ORIGINALS["DDPGAgent"]):  # type: ignore[misc]
+class DDPGAgent(OffPolicyAgent, ORIGINALS["DDPGAgent"]):  # type: ignore[misc, valid-type]
     """keras-rl's `DDPGAgent`, which here also takes a limit as `policy=`.
 
     Actions, noise included, stay within the environment's bounds. The critic learns from executed
@@ -124,9 +124,7 @@ class DDPGAgent(OffPolicyAgent, ORIGINALS["DDPGAgent"]):  # type: ignore[misc]
         target = batch.reward + batch.discount * next_value
 
         with tf.GradientTape() as tape:
-            values = [
-                self._q(critic, batch.state, batch.action, training=train_critic) for critic in self.critics
-            ]
+            values = [self._q(critic, batch.state, batch.action, training=train_critic) for critic in self.critics]
             loss = sum(losses.mean(losses.huber(target - q, self.delta_clip), batch.weight) for q in values)
             loss += networks.penalty(*self.critics)
         if train_critic:
@@ -156,9 +154,7 @@ class DDPGAgent(OffPolicyAgent, ORIGINALS["DDPGAgent"]):  # type: ignore[misc]
             )
             overshoot = tf.reduce_mean(tf.square(wanted - bounded))
             loss = (
-                overshoot
-                - losses.mean(self._q(self.critic, batch.state, action), free)
-                + networks.penalty(self.actor)
+                overshoot - losses.mean(self._q(self.critic, batch.state, action), free) + networks.penalty(self.actor)
             )
         networks.descend(self.optimizers[0], tape, loss, networks.trainable(self.actor))
 

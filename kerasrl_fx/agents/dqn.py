@@ -16,7 +16,7 @@ from kerasrl_fx.storage import storable
 
 
 @storable
-class DQNAgent(OffPolicyAgent, ORIGINALS["DQNAgent"]):  # type: ignore[misc]
+class DQNAgent(OffPolicyAgent, ORIGINALS["DQNAgent"]):  # type: ignore[misc, valid-type]
     """keras-rl's `DQNAgent`. Its target is the best action that limits and the environment allow."""
 
     def __init__(
@@ -87,26 +87,30 @@ class DQNAgent(OffPolicyAgent, ORIGINALS["DQNAgent"]):  # type: ignore[misc]
         selector = self.model(state, training=False) if self.enable_double_dqn else None
         return losses.greedy_value(self.target_model(state, training=False), allowed, selector)
 
+    def _with_targets(self, batch: Batch) -> Batch:
+        """The batch with its targets in place of the rewards."""
+        if batch.next_state is None:
+            return batch
+        state, allowed = batch.next_state, batch.next_allowed
+        if batch.action is None:  # a next state for every action
+            state, allowed = (
+                None if part is None else tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), part)
+                for part in (state, allowed)
+            )
+        target = batch.reward + batch.discount * tf.reshape(self._next_value(state, allowed), batch.reward.shape)
+        return batch._replace(reward=target, discount=None, next_state=None, next_allowed=None)
+
+    def _before_updates(self, batches: Batch) -> Batch:
+        # A hard target network stands still during a call, so one large pass replaces many small ones.
+        return self._with_targets(batches) if self.target_model_update >= 1 and not self.enable_double_dqn else batches
+
     def _update(self, batch: Batch, variant: Any) -> tuple[list[Any], Any]:
-        every_action = batch.action is None
-        if every_action:
-            flat = [
-                None
-                if part is None
-                else tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), part)
-                for part in (batch.next_state, batch.next_allowed)
-            ]
-            next_value = tf.reshape(self._next_value(*flat), batch.reward.shape)
-        else:
-            next_value = self._next_value(batch.next_state, batch.next_allowed)
-        target = batch.reward + batch.discount * next_value
+        every_action, target = batch.action is None, self._with_targets(batch).reward
         with tf.GradientTape() as tape:
             q = self.model(batch.state, training=True)
             prediction = q if every_action else losses.pick(q, batch.action)
             error = target - prediction
-            loss = losses.mean(
-                losses.huber(error, self.delta_clip), batch.allowed if every_action else batch.weight
-            )
+            loss = losses.mean(losses.huber(error, self.delta_clip), batch.allowed if every_action else batch.weight)
             loss += networks.penalty(self.model)
         networks.descend(self.optimizers[0], tape, loss, self.model.trainable_weights)
         self._soften_targets()

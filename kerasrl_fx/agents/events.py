@@ -40,9 +40,7 @@ class Events:
                 callback._set_env(env)
         self.begun = self.finished = 0
         self._nb_episodes = params.get("nb_episodes", math.inf)
-        self._listeners = {
-            name: self._overriding(name) for name in (*_KERAS_NAMES, "on_action_begin", "on_action_end")
-        }
+        self._listeners = {name: self._overriding(name) for name in (*_KERAS_NAMES, "on_action_begin", "on_action_end")}
         self.wants_steps = bool(self._listeners["on_step_begin"] or self._listeners["on_step_end"])
         self._tick_listeners = [each.on_tick_end for each in self.callbacks if hasattr(each, "on_tick_end")]
         self._info_keys: dict[str, float] = {}
@@ -54,8 +52,7 @@ class Events:
             getattr(keras.callbacks.Callback, _KERAS_NAMES.get(name, name), None),
         )
         methods = (
-            getattr(each, name, None) or getattr(each, _KERAS_NAMES.get(name, name), None)
-            for each in self.callbacks
+            getattr(each, name, None) or getattr(each, _KERAS_NAMES.get(name, name), None) for each in self.callbacks
         )
         return [method for method in methods if method and getattr(method, "__func__", method) not in idle]
 
@@ -68,6 +65,7 @@ class Events:
             callback.on_train_begin({})
 
     def run_end(self, did_abort: bool) -> None:
+        self.history.did_abort = did_abort
         for callback in self.callbacks:
             callback.on_train_end({"did_abort": did_abort})
 

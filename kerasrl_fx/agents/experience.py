@@ -73,7 +73,5 @@ def join(parts: list[Transitions]) -> Transitions:
             fields.append(None)
             continue
         sized = zip(values, parts, strict=True)
-        fields.append(
-            np.concatenate([anything_allowed(len(p.age), like) if v is None else v for v, p in sized])
-        )
+        fields.append(np.concatenate([anything_allowed(len(p.age), like) if v is None else v for v, p in sized]))
     return Transitions(*fields)

@@ -1,6 +1,5 @@
 """The one loop behind every agent's `fit` and `test`, over any number of environments."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -13,9 +12,7 @@ from kerasrl_fx.compat.envs import Envs
 def play(player: Player, envs: Envs, events: Events, finished: Callable[[], bool]) -> None:
     agent = player.agent
     training = agent.training
-    announces_steps = (
-        events.wants_steps and envs.size == 1 and not (envs.restarts_on_step or events.concurrent)
-    )
+    announces_steps = events.wants_steps and envs.size == 1 and not (envs.restarts_on_step or events.concurrent)
     any_over = bool(player.over.any())
     while not finished():
         restarting = None
@@ -40,8 +37,6 @@ def play(player: Player, envs: Envs, events: Events, finished: Callable[[], bool
             player.begin(restarting, step.observation, step.info)
             events.episodes_begin(player, restarting)
         if training:
-            if not math.isfinite(step.reward.sum()):
-                raise ValueError(f"The environment gave a reward of NaN or infinity at step {agent.step}.")
             agent._record(transitions, live)
         agent.step += live
 

@@ -38,11 +38,7 @@ def greedy_value(q: Tensor, allowed: Tensor | None, selector: Tensor | None = No
 
 def within(action: Tensor, interval: Tensor | None) -> Tensor:
     """Continuous actions projected onto (..., 2, size) lowest and highest values."""
-    return (
-        action
-        if interval is None
-        else tf.minimum(tf.maximum(action, interval[..., 0, :]), interval[..., 1, :])
-    )
+    return action if interval is None else tf.minimum(tf.maximum(action, interval[..., 0, :]), interval[..., 1, :])
 
 
 def categorical(logits: Tensor, allowed: Tensor | None, action: Tensor) -> tuple[Tensor, Tensor]:

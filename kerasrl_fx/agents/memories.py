@@ -56,22 +56,16 @@ class _OneAtATime:
             if hasattr(self.memory, "terminals"):
                 self.memory.terminals[-1] = True
             self.memory.append(self._last.view(_CutShort), action, 0.0, False)
-        self.memory.append(
-            transitions.state[0, -1], action, transitions.reward[0], bool(transitions.ended[0])
-        )
+        self.memory.append(transitions.state[0, -1], action, transitions.reward[0], bool(transitions.ended[0]))
         self._last = None if transitions.ended[0] else last
         if transitions.ended[0]:
-            self.memory.append(
-                last if transitions.terminated[0] else last.view(_CutShort), action, 0.0, False
-            )
+            self.memory.append(last if transitions.terminated[0] else last.view(_CutShort), action, 0.0, False)
 
     def batch(self, size: int, agent: Any) -> tuple[Batch, np.ndarray] | None:
         if getattr(self.memory, "nb_entries", np.inf) < self.window_length + 3:
             return None
         state, action, reward, next_state, terminal = zip(*self.memory.sample(size), strict=True)
-        goes_on = [
-            not end or isinstance(last[-1], _CutShort) for end, last in zip(terminal, next_state, strict=True)
-        ]
+        goes_on = [not end or isinstance(last[-1], _CutShort) for end, last in zip(terminal, next_state, strict=True)]
         states = observations.as_numbers(state), observations.as_numbers(next_state)
         return Batch(
             states[0], np.array(action), np.array(reward), agent.gamma * np.array(goes_on), states[1]

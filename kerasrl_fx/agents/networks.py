@@ -55,9 +55,7 @@ def with_dueling_head(model: Any, kind: str) -> Any:
     baselines = {"avg": keras.ops.mean, "max": keras.ops.max, "naive": None}
     baseline = baselines[checks.one_of("dueling_type", kind, baselines)]
     if not hasattr(model, "inputs"):
-        raise ValueError(
-            "A dueling network needs a Sequential or functional model that starts with an Input."
-        )
+        raise ValueError("A dueling network needs a Sequential or functional model that starts with an Input.")
     both = keras.layers.Dense(model.outputs[0].shape[-1] + 1)(model.layers[-2].output)
     q = both[:, :1] + both[:, 1:]
     if baseline is not None:
@@ -99,7 +97,7 @@ def check_output(model: Any, size: int, role: str) -> None:
 
 
 def check_input(model: Any, inputs: Any) -> None:
-    declared = getattr(model, "inputs", ())
+    declared: Any = getattr(model, "inputs", ())
     if len(declared) != 1 or not hasattr(inputs, "shape"):
         return
     expected, given = tuple(declared[0].shape[1:]), tuple(inputs.shape[1:])

@@ -80,9 +80,7 @@ class OffPolicyAgent(Agent):
 
     def _remember(self, transitions: Transitions, live: int) -> None:
         self._nb_envs = len(transitions.age)
-        self._batches.add(
-            transitions if live == self._nb_envs else transitions.only(transitions.age >= 0), self
-        )
+        self._batches.add(transitions if live == self._nb_envs else transitions.only(transitions.age >= 0), self)
 
     def _learn(self, states: Any) -> Result | None:
         progress, interval, result = self.progress, self.train_interval, None
@@ -90,9 +88,7 @@ class OffPolicyAgent(Agent):
         while (start := progress.learned) < progress.seen:
             # One call covers a stretch in which nothing but the updates happens.
             warmups = self._warmups()
-            end = min(
-                progress.seen, start + self._nb_envs, *[warmup + 1 for warmup in warmups if warmup >= start]
-            )
+            end = min(progress.seen, start + self._nb_envs, *[warmup + 1 for warmup in warmups if warmup >= start])
             if period:
                 end = min(end, start + -start % period + 1)
             warm = tuple([start > warmup for warmup in warmups])
@@ -101,9 +97,7 @@ class OffPolicyAgent(Agent):
             progress.learned = end
             if sampled is not None:
                 batch, ids = sampled
-                result = self._run(
-                    states, Work(self._prepare(batch, ids), count, -(-self._nb_envs // interval), warm)
-                )
+                result = self._run(states, Work(self._prepare(batch, ids), count, -(-self._nb_envs // interval), warm))
                 if batch.weight is not None and warm[0]:
                     self.memory.update_priorities(ids, result.errors[: len(ids)])
             if period and (end - 1) % period == 0:

@@ -48,11 +48,7 @@ class Player:
         if self.decider.limits.limits and (forced := overruled(step.info, step.sent)):
             self.decider.limits.overrule(*forced)
         frame, allowed = self._look(step.observation, step.info)
-        state = (
-            frame[:, None]
-            if self._window == 1
-            else np.concatenate([self.state[:, 1:], frame[:, None]], axis=1)
-        )
+        state = frame[:, None] if self._window == 1 else np.concatenate([self.state[:, 1:], frame[:, None]], axis=1)
         transitions = Transitions(
             self._streams, self.age, self.state, self.allowed, proposal, action,
             step.reward, step.terminated, step.ended, state, allowed,

@@ -20,6 +20,8 @@ from kerasrl_fx.storage import storable
 class _Spread(keras.Model):
     """The learned log standard deviation of continuous actions."""
 
+    inputs = ()
+
     def __init__(self, size: int, std: float) -> None:
         super().__init__()
         self.log_std = self.add_weight((size,), keras.initializers.Constant(float(np.log(std))))
@@ -59,8 +61,7 @@ class PolicyGradientAgent(Agent):
         self.spread = _Spread(nb_actions, initial_std) if continuous else None
         last = actor.layers[-1]
         self._gives_probabilities = (
-            isinstance(last, keras.layers.Softmax)
-            or getattr(last, "activation", None) is keras.activations.softmax
+            isinstance(last, keras.layers.Softmax) or getattr(last, "activation", None) is keras.activations.softmax
         )
         super().__init__(nb_actions, gamma, policy, test_policy, processor, seed)
 
@@ -106,9 +107,7 @@ class PolicyGradientAgent(Agent):
     def _predict(self, states: Any) -> Any:
         outputs = self._act(states)
         return (
-            outputs
-            if self.spread is None
-            else tf.stack([outputs, tf.ones_like(outputs) * tf.exp(self.spread.log_std)])
+            outputs if self.spread is None else tf.stack([outputs, tf.ones_like(outputs) * tf.exp(self.spread.log_std)])
         )
 
     def _choose(self, player: Player, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -116,11 +115,7 @@ class PolicyGradientAgent(Agent):
             return super()._choose(player, outputs)
         centre, std = outputs
         # The gradient needs the action as drawn; bounds and limits count as part of the environment.
-        drawn = (
-            (centre + std * self.rng.standard_normal(centre.shape)).astype(np.float32)
-            if self.training
-            else centre
-        )
+        drawn = (centre + std * self.rng.standard_normal(centre.shape)).astype(np.float32) if self.training else centre
         return drawn, player.decider.constrain(drawn, player.allowed, self.action_bounds)
 
     def _remember(self, transitions: Transitions, live: int) -> None:
@@ -151,16 +146,12 @@ class PolicyGradientAgent(Agent):
             else:
                 log_p, entropy = losses.gaussian(outputs, self.spread.log_std, batch.action)
             entropy = losses.mean(entropy, batch.weight)
-            actor_loss = (
-                -losses.mean(log_p * tf.stop_gradient(score), batch.weight) - self.entropy_weight * entropy
-            )
+            actor_loss = -losses.mean(log_p * tf.stop_gradient(score), batch.weight) - self.entropy_weight * entropy
             actor_loss += networks.penalty(self.actor)
         networks.descend(self.optimizers[0], actor_tape, actor_loss, self._actor_weights())
         if self.critic is not None:
             networks.descend(self.optimizers[1], critic_tape, critic_loss, self.critic.trainable_weights)
-        return self._report(
-            actor_loss + critic_loss, target, prediction, actor_loss, critic_loss, entropy
-        ), error
+        return self._report(actor_loss + critic_loss, target, prediction, actor_loss, critic_loss, entropy), error
 
 
 @storable
@@ -220,9 +211,7 @@ class QACAgent(A2CAgent):
         **kwargs: Any,
     ) -> None:
         continuous = kwargs.pop("continuous", critic_action_input is not None)
-        self.critic_action_input = (
-            networks.action_input_index(critic, critic_action_input) if continuous else None
-        )
+        self.critic_action_input = networks.action_input_index(critic, critic_action_input) if continuous else None
         super().__init__(nb_actions, actor, critic, n_steps=n_steps, continuous=continuous, **kwargs)
 
     def _critic_outputs(self, nb_actions: int) -> int:
@@ -242,10 +231,6 @@ class QACAgent(A2CAgent):
             q = losses.pick(self.critic(batch.state, training=True), batch.action)
         else:
             next_action = following + tf.exp(self.spread.log_std) * batch.extra
-            next_value = networks.action_value(
-                self.critic, self.critic_action_input, batch.next_state, next_action
-            )
-            q = networks.action_value(
-                self.critic, self.critic_action_input, batch.state, batch.action, training=True
-            )
+            next_value = networks.action_value(self.critic, self.critic_action_input, batch.next_state, next_action)
+            q = networks.action_value(self.critic, self.critic_action_input, batch.state, batch.action, training=True)
         return q, batch.reward + batch.discount * next_value, q

@@ -16,6 +16,13 @@ class TrainingDiverged(ValueError, FloatingPointError):
     """The loss is no longer a number."""
 
 
+def diverged(step: int, batch: Batch) -> TrainingDiverged:
+    cause = "the learning rate is too high or the rewards are too large: lower it, scale them or clip gradients"
+    if not all(np.isfinite(each.astype(float)).all() for each in _arrays([batch.state, batch.next_state])):
+        cause = "an observation holds NaN or infinity"
+    return TrainingDiverged(f"The loss became NaN or infinite at step {step}. Most likely {cause}.")
+
+
 class Work(NamedTuple):
     """`count` batches laid end to end. Programs are compiled for `capacity` of them."""
 
@@ -38,21 +45,16 @@ def _arrays(structure: Any) -> list[np.ndarray]:
 
 
 class Programs:
-    """Compiles `predict(inputs)` and `update(batch, variant) -> (metrics, errors)` once for each shape.
+    """Compiles an agent's `_predict` and `_update` once for each shape.
 
     Everything travels as one float32 vector in and one out, because each further tensor costs as
     much as a sixth of an update.
     """
 
-    def __init__(
-        self, predict: Callable[..., Any], update: Callable[..., Any], nb_metrics: int, jit: bool
-    ) -> None:
-        self._predict, self._update, self._nb_metrics, self._jit = predict, update, nb_metrics, jit
-        self._compiled: dict[Hashable, Callable[[np.ndarray], Result]] = {}
+    def __init__(self, agent: Any, nb_metrics: int, jit: bool) -> None:
+        self._agent, self._nb_metrics, self._jit = agent, nb_metrics, jit
+        self._compiled: dict[Hashable, Callable[[list[np.ndarray]], Result]] = {}
         self._compiling = threading.Lock()
-
-    def __len__(self) -> int:
-        return len(self._compiled)
 
     def run(self, inputs: Any, work: Work | None = None) -> Result:
         arrays = _arrays(inputs)
@@ -70,58 +72,51 @@ class Programs:
                 if key not in self._compiled:
                     self._compiled[key] = self._compile(inputs, work, [array.shape for array in arrays])
             program = self._compiled[key]
-        return program(np.concatenate(arrays, axis=None, dtype=np.float32, casting="unsafe"))
+        return program(arrays)
 
     def _compile(
         self, inputs: Any, work: Work | None, shapes: list[tuple[int, ...]]
-    ) -> Callable[[np.ndarray], Result]:
+    ) -> Callable[[list[np.ndarray]], Result]:
         sizes = [math.prod(shape) for shape in shapes]
         output_shape: list[int] = []
 
         def tick(vector: Any) -> Any:
-            tensors = (
-                tf.reshape(part, shape) for part, shape in zip(tf.split(vector, sizes), shapes, strict=True)
-            )
+            tensors = (tf.reshape(part, shape) for part, shape in zip(tf.split(vector, sizes), shapes, strict=True))
 
             def rebuilt(structure: Any) -> Any:
-                return (
-                    None if structure is None else tf.nest.map_structure(lambda _: next(tensors), structure)
-                )
+                return None if structure is None else tf.nest.map_structure(lambda _: next(tensors), structure)
 
             states = rebuilt(inputs)
             learned = self._updates(Batch(*map(rebuilt, work.batch)), next(tensors), work) if work else []
-            outputs = tf.cast(self._predict(states), tf.float32)
+            outputs = tf.cast(self._agent._predict(states), tf.float32)
             output_shape[:] = outputs.shape
             return tf.concat([tf.reshape(part, [-1]) for part in (outputs, *learned)], axis=0)
 
         call = xla.compile_function(tick, sum(sizes), self._jit)
         first, second = math.prod(output_shape), math.prod(output_shape) + self._nb_metrics
 
-        def run(vector: np.ndarray) -> Result:
-            flat = call(vector)
+        def run(arrays: list[np.ndarray]) -> Result:
+            flat = call(arrays)
             return Result(flat[:first].reshape(output_shape), flat[first:second], flat[second:])
 
         return run
 
     def _updates(self, batches: Batch, count: Any, work: Work) -> list[Any]:
+        batches = self._agent._before_updates(batches)
         rows = batches.reward.shape[0] // work.capacity
 
         def each_field(function: Callable[[Any], Any], batch: Batch) -> Batch:
-            return Batch(
-                *(None if field is None else tf.nest.map_structure(function, field) for field in batch)
-            )
+            return Batch(*(None if field is None else tf.nest.map_structure(function, field) for field in batch))
 
         def update(batch: Batch) -> tuple[Any, Any]:
-            metrics, errors = self._update(batch, work.variant)
+            metrics, errors = self._agent._update(batch, work.variant)
             return tf.stack([tf.cast(each, tf.float32) for each in metrics]), errors
 
         if work.capacity == 1:
             metrics, errors = update(batches)
             return [metrics] if batches.weight is None else [metrics, errors]
 
-        stacked = each_field(
-            lambda field: tf.reshape(field, [work.capacity, rows, *field.shape[1:]]), batches
-        )
+        stacked = each_field(lambda field: tf.reshape(field, [work.capacity, rows, *field.shape[1:]]), batches)
 
         def body(i: Any, _: Any, *all_errors: Any) -> tuple[Any, ...]:
             metrics, errors = update(each_field(lambda field: field[i], stacked))
@@ -132,7 +127,5 @@ class Programs:
             )
 
         count = tf.cast(count, tf.int32)
-        start = [0, tf.zeros(self._nb_metrics)] + (
-            [] if batches.weight is None else [tf.zeros([work.capacity, rows])]
-        )
+        start = [0, tf.zeros(self._nb_metrics)] + ([] if batches.weight is None else [tf.zeros([work.capacity, rows])])
         return list(tf.while_loop(lambda i, *_: i < count, body, tuple(start))[1:])

@@ -32,9 +32,7 @@ class ReplayMemory(SequentialMemory):
     def add(self, transitions: Transitions, agent: Any) -> None:
         interval = agent.memory_interval
         if interval > 1:
-            transitions = transitions.only(
-                (agent.progress.seen + np.arange(len(transitions.age))) % interval == 0
-            )
+            transitions = transitions.only((agent.progress.seen + np.arange(len(transitions.age))) % interval == 0)
         self._store(transitions, linked=interval == 1, with_allowed=agent.continuous)
 
     def _store(self, new: Transitions, linked: bool, with_allowed: bool = False) -> None:
@@ -42,11 +40,7 @@ class ReplayMemory(SequentialMemory):
         if size > self.limit:
             raise ValueError(f"The memory's limit of {self.limit} is below the number of environments.")
         start = self.added % self.limit
-        rows = (
-            slice(start, start + size)
-            if start + size <= self.limit
-            else np.arange(start, start + size) % self.limit
-        )
+        rows = slice(start, start + size) if start + size <= self.limit else np.arange(start, start + size) % self.limit
         # With steps left out there is nothing to link to, so whole windows are kept.
         frames = slice(-1 if linked else 0, None)
         values = {
@@ -70,9 +64,7 @@ class ReplayMemory(SequentialMemory):
         for name, value in values.items():
             if name not in self.columns:
                 narrow = value.dtype == np.float64 and name == "reward"
-                self.columns[name] = np.zeros(
-                    (self.limit, *value.shape[1:]), np.float32 if narrow else value.dtype
-                )
+                self.columns[name] = np.zeros((self.limit, *value.shape[1:]), np.float32 if narrow else value.dtype)
             self.columns[name][rows] = value
         self.added += size
 
@@ -102,9 +94,7 @@ class ReplayMemory(SequentialMemory):
         if "before" in columns and self.window_length > 1:
             # The very oldest rows have lost part of their window; the newest stands in for them.
             history = self._history(ids)
-            ids = np.where(
-                ((history >= 0) & (history < self.added - self.limit)).any(axis=1), self.added - 1, ids
-            )
+            ids = np.where(((history >= 0) & (history < self.added - self.limit)).any(axis=1), self.added - 1, ids)
         first = last = ids % self.limit
         reward, discount, last_ids = columns["reward"].take(first), np.float32(gamma), ids
         for _ in range(self.n_steps - 1 if "after" in columns else 0):
@@ -142,9 +132,7 @@ class ReplayMemory(SequentialMemory):
 
     # keras-rl's interface, for filling a memory by hand and looking inside it.
 
-    def append(
-        self, observation: Any, action: Any, reward: float, terminal: bool, training: bool = True
-    ) -> None:
+    def append(self, observation: Any, action: Any, reward: float, terminal: bool, training: bool = True) -> None:
         """As in keras-rl, the call after a terminal one only supplies the episode's last observation."""
         Memory.append(self, observation, action, reward, terminal, training)
         waiting, self.waiting = self.waiting, None
@@ -171,15 +159,9 @@ class ReplayMemory(SequentialMemory):
     def sample(self, batch_size: int, batch_idxs: Any = None) -> list[Experience]:
         if not self.added:
             raise ValueError("The memory is empty.")
-        places = (
-            np.random.randint(self.nb_entries, size=batch_size)
-            if batch_idxs is None
-            else np.asarray(batch_idxs)
-        )
+        places = np.random.randint(self.nb_entries, size=batch_size) if batch_idxs is None else np.asarray(batch_idxs)
         batch, _ = self._gather(self.added - self.nb_entries + places, 1.0)
-        rows = zip(
-            batch.state, batch.action, batch.reward, batch.next_state, batch.discount == 0, strict=True
-        )
+        rows = zip(batch.state, batch.action, batch.reward, batch.next_state, batch.discount == 0, strict=True)
         return [Experience(*row) for row in rows]
 
     def _oldest_first(self, name: str) -> np.ndarray:

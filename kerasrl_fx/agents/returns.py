@@ -11,7 +11,7 @@ def n_step_batch(ticks: list[Transitions], gamma: float) -> Batch:
     steps, size = join(ticks), len(ticks[0].age)
     reward, ended = steps.reward.reshape(-1, size).copy(), steps.ended.reshape(-1, size)
     discount = (gamma * ~steps.terminated).reshape(-1, size)
-    last = np.arange(reward.size).reshape(-1, size)
+    last: np.ndarray = np.arange(reward.size).reshape(-1, size)
     for tick in range(len(ticks) - 2, -1, -1):
         goes_on = ~ended[tick]
         reward[tick] += goes_on * gamma * reward[tick + 1]
@@ -35,16 +35,16 @@ def n_step_batch(ticks: list[Transitions], gamma: float) -> Batch:
 def episode_batch(ticks: list[Transitions], gamma: float) -> Batch:
     """Monte Carlo returns of the episodes that ended on the last tick, padded to one of a few sizes."""
     last = ticks[-1]
+    recent = join(ticks[-int(last.age[last.ended].max()) - 1 :])
     episodes = [
-        join([tick.only(slice(row, row + 1)) for tick in ticks[-last.age[row] - 1 :]])
-        for row in np.flatnonzero(last.ended)
+        np.arange(row, len(recent.age), len(last.age))[-last.age[row] - 1 :] for row in np.flatnonzero(last.ended)
     ]
-    returns = np.concatenate([discounted_returns(episode.reward, gamma) for episode in episodes])
+    returns = np.concatenate([discounted_returns(recent.reward[rows], gamma) for rows in episodes])
     size = 128
     while size < len(returns):
         size *= 4
     rows = np.arange(size) % len(returns)
-    steps = join(episodes).only(rows)
+    steps = recent.only(np.concatenate(episodes)[rows])
     weight = (np.arange(size) < len(returns)) * (size / len(returns))
     return Batch(
         steps.state,

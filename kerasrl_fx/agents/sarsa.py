@@ -20,7 +20,7 @@ _NONE = -1  # after a time limit no action follows, and the best allowed one sta
 
 
 @storable
-class SARSAAgent(Agent, ORIGINALS["SARSAAgent"]):  # type: ignore[misc]
+class SARSAAgent(Agent, ORIGINALS["SARSAAgent"]):  # type: ignore[misc, valid-type]
     """keras-rl's `SARSAAgent`."""
 
     def __init__(
@@ -98,8 +98,6 @@ class SARSAAgent(Agent, ORIGINALS["SARSAAgent"]):  # type: ignore[misc]
         with tf.GradientTape() as tape:
             q = self.model(batch.state, training=True)
             prediction = losses.pick(q, batch.action)
-            loss = tf.reduce_mean(losses.huber(target - prediction, self.delta_clip)) + networks.penalty(
-                self.model
-            )
+            loss = tf.reduce_mean(losses.huber(target - prediction, self.delta_clip)) + networks.penalty(self.model)
         networks.descend(self.optimizers[0], tape, loss, self.model.trainable_weights)
         return self._report(loss, target, prediction, tf.reduce_mean(tf.reduce_max(q, axis=-1))), None

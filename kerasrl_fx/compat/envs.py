@@ -54,9 +54,7 @@ def check_action_space(space: Any, nb_actions: int, continuous: bool) -> None:
     size = np.size(space.low) if hasattr(space, "low") else getattr(space, "n", None)
     if isinstance(size, int | np.integer) and (size != nb_actions or hasattr(space, "low") != continuous):
         kind = "continuous" if continuous else "discrete"
-        raise ValueError(
-            f"The agent has {nb_actions} {kind} actions, but the environment's action space is {space}."
-        )
+        raise ValueError(f"The agent has {nb_actions} {kind} actions, but the environment's action space is {space}.")
 
 
 def batched_info(info: dict[str, Any]) -> dict[str, Any]:
@@ -101,9 +99,7 @@ class Envs:
             action = policy(observation) if policy else self.env.action_space.sample()
             observation, _, _, ended = self._step(self._translate(action))
             if ended:
-                warnings.warn(
-                    "An episode ended during its start steps: lower nb_max_start_steps.", stacklevel=2
-                )
+                warnings.warn("An episode ended during its start steps: lower nb_max_start_steps.", stacklevel=2)
                 observation = self._reset(None)
                 break
         self.steps = 0
@@ -168,7 +164,7 @@ class Envs:
         for info in (*self._earlier_infos, self._info):
             for key, value in info.items():
                 if isinstance(value, int | float | np.integer | np.floating | np.bool_):
-                    totals[key] = totals.get(key, 0) + value
+                    totals[key] = totals.get(key, 0) + float(value)
         return totals
 
 
@@ -191,19 +187,13 @@ class VectorEnvs(Envs):
         if self._restarted is not None:
             observation, info = self._restarted
         else:
-            observation, info = self.env.reset(
-                seed=seed, options=None if which.all() else {"reset_mask": which}
-            )
+            observation, info = self.env.reset(seed=seed, options=None if which.all() else {"reset_mask": which})
         if self.processor:
             observation = [self.processor.process_observation(row) for row in self._rows(observation)]
         return self._stack(observation), _with_defaults(info)
 
     def _rows(self, observation: Any) -> list[Any]:
-        return (
-            observation
-            if isinstance(observation, list)
-            else list(iterate(self.env.observation_space, observation))
-        )
+        return observation if isinstance(observation, list) else list(iterate(self.env.observation_space, observation))
 
     def _stack(self, observation: Any) -> np.ndarray:
         if isinstance(observation, np.ndarray):
@@ -218,15 +208,11 @@ class VectorEnvs(Envs):
         ended = terminated | truncated
         if self._mode is AutoresetMode.SAME_STEP and ended.any():
             self._restarted = observation, info
-            observation = [
-                info["final_obs"][i] if ended[i] else row for i, row in enumerate(self._rows(observation))
-            ]
+            observation = [info["final_obs"][i] if ended[i] else row for i, row in enumerate(self._rows(observation))]
             info = _with_final_rows(info)
         self._info = info
         if self.processor:
-            rows = zip(
-                self._rows(observation), reward, ended, map(self.scalar_info, range(self.size)), strict=True
-            )
+            rows = zip(self._rows(observation), reward, ended, map(self.scalar_info, range(self.size)), strict=True)
             observation, reward, done, _ = map(
                 list, zip(*(self.processor.process_step(*row) for row in rows), strict=True)
             )
@@ -238,10 +224,7 @@ class VectorEnvs(Envs):
         return {
             key: values[index]
             for key, values in self._info.items()
-            if isinstance(values, np.ndarray)
-            and values.ndim == 1
-            and values.dtype.kind in "biuf"
-            and key[0] != "_"
+            if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biuf" and key[0] != "_"
         }
 
 

@@ -53,6 +53,11 @@ def _legacy(optimizer: Any) -> Any:
     optimizer = tf.keras.optimizers.get(optimizer)
     if hasattr(optimizer, "get_updates"):
         return optimizer
+    # Graph mode cannot read the learning rate's variable, but it can read what that starts as.
+    serialize = optimizer._serialize_hyperparameter
+    optimizer._serialize_hyperparameter = lambda value: (
+        tf.get_static_value(value.initial_value) if getattr(value, "_in_graph_mode", False) else serialize(value)
+    )
     return tf.keras.__internal__.optimizers.convert_to_legacy_optimizer(optimizer)
 
 

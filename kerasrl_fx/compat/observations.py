@@ -55,7 +55,9 @@ def as_objects(states: np.ndarray) -> np.ndarray:
     """A structured (batch, window) array as keras-rl hands it to a processor."""
     if states.dtype.names is None:
         return states
-    objects = np.empty(states.shape, object)
-    for index in np.ndindex(states.shape):
-        objects[index] = split(states[index])
+    names = states.dtype.names
+    in_a_row = names[0] == "#0"  # a tuple's parts get an axis of their own
+    objects = np.empty((*states.shape, len(names)) if in_a_row else states.shape, object)
+    for index in np.ndindex(objects.shape):
+        objects[index] = split(states[names[index[2]]][index[:2]] if in_a_row else states[index])
     return objects

@@ -34,9 +34,7 @@ class _OldApi(gym.Env):
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, self.full_info = self.env.step(action)
         # keras-rl2 crashes on anything but scalars, and on keys that come and go.
-        info = {
-            key: value for key, value in self.full_info.items() if isinstance(value, int | float | np.number)
-        }
+        info = {key: value for key, value in self.full_info.items() if isinstance(value, int | float | np.number)}
         info["TimeLimit.truncated"] = bool(truncated and not terminated)
         return observation, reward, bool(terminated or truncated), info
 

@@ -23,11 +23,7 @@ class Driver(Policy):
         self._info: dict[str, Any] = {}
         self._bounds: np.ndarray | None = None
         self._episode_over = False
-        choosing = (
-            ("select_action", self._constrain)
-            if hasattr(agent, "select_action")
-            else ("forward", self._forward)
-        )
+        choosing = ("select_action", self._constrain) if hasattr(agent, "select_action") else ("forward", self._forward)
         for name, hook in (choosing, ("backward", self._backward), ("reset_states", self._reset)):
             self._wrap(name, hook)
         self._wrap("fit", self._run)
@@ -64,9 +60,7 @@ class Driver(Policy):
 
     def _forward(self, method: Callable[[Any], Any], observation: Any) -> Any:
         self._decider = self.decider  # built while the real policies are in place
-        policies = {
-            name: getattr(self.agent, name) for name in ("policy", "test_policy") if hasattr(self.agent, name)
-        }
+        policies = {name: getattr(self.agent, name) for name in ("policy", "test_policy") if hasattr(self.agent, name)}
         try:
             for name in policies:
                 setattr(self.agent, name, self)
@@ -82,9 +76,7 @@ class Driver(Policy):
     def _constrain(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         proposal = np.asarray(method(*args, **kwargs))
         if proposal.dtype.kind != "f":
-            raise ValueError(
-                f"{type(self.agent).__name__} has neither Q-values nor continuous actions to limit."
-            )
+            raise ValueError(f"{type(self.agent).__name__} has neither Q-values nor continuous actions to limit.")
         allowed = self.decider.allowed_range(proposal.size, self._info.get("action_range"))
         return self.decider.constrain(proposal[None], allowed, self._bounds, commit=not self._episode_over)[0]
 

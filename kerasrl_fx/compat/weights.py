@@ -34,19 +34,13 @@ def load(model: Any, path: PathLike) -> None:
         root = file.get("model_weights", file)
         if "layer_names" in root.attrs:
             groups = [root[name] for name in root.attrs["layer_names"]]
-            return _assign(
-                model, [group[name][()] for group in groups for name in group.attrs["weight_names"]], path
-            )
+            return _assign(model, [group[name][()] for group in groups for name in group.attrs["weight_names"]], path)
     with tempfile.TemporaryDirectory() as folder:
         model.load_weights(shutil.copy(path, Path(folder, f"copy{_SUFFIX}")))
 
 
 def _keras_2_order(model: Any) -> list[Any]:
-    return [
-        weight
-        for layer in model.layers
-        for weight in (*layer.trainable_weights, *layer.non_trainable_weights)
-    ]
+    return [weight for layer in model.layers for weight in (*layer.trainable_weights, *layer.non_trainable_weights)]
 
 
 def _assign(model: Any, values: list[np.ndarray], path: Path) -> None:

@@ -1,5 +1,6 @@
 """Calls a compiled TensorFlow function with as little Python around it as possible."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +10,8 @@ from tensorflow.python.eager import context, execute
 from tensorflow.python.framework.ops import EagerTensor
 
 
-def compile_function(
-    function: Callable[[Any], Any], size: int, jit: bool
-) -> Callable[[np.ndarray], np.ndarray]:
-    """Compile a function from one float32 vector of length `size` to one tensor.
+def compile_function(function: Callable[[Any], Any], size: int, jit: bool) -> Callable[[list[np.ndarray]], np.ndarray]:
+    """Compile a function of one float32 vector. Call it with arrays that have `size` values in all.
 
     A small network's update takes 25 microseconds and `tf.function`'s dispatch 150, so calls go
     straight to the runtime.
@@ -21,10 +20,15 @@ def compile_function(
     concrete = traced.get_concrete_function(tf.TensorSpec([size], tf.float32))
     concrete.add_to_graph()
     name, captured, runtime = concrete.name, concrete.captured_inputs, context.context()
+    staging = threading.local()
 
     # The default argument keeps the function registered for as long as it can be called.
-    def call(vector: np.ndarray, _owner: Any = (traced, concrete)) -> np.ndarray:
-        inputs = [EagerTensor(vector, runtime.device_name), *captured]
+    def call(arrays: list[np.ndarray], _owner: Any = (traced, concrete)) -> np.ndarray:
+        if not hasattr(staging, "vector"):
+            spare = np.empty(size + 16, np.float32)
+            staging.vector = spare[-spare.ctypes.data % 64 // 4 :][:size]  # TensorFlow copies what is not aligned
+        np.concatenate(arrays, axis=None, out=staging.vector, casting="unsafe")
+        inputs = [EagerTensor(staging.vector, runtime.device_name), *captured]
         output: np.ndarray = execute.execute(name, 1, inputs, None, runtime)[0].numpy()
         return output
 

@@ -27,7 +27,7 @@ def index_of(times: np.ndarray) -> pd.DatetimeIndex:
 
 
 def nanoseconds(index: Any) -> np.ndarray:
-    return np.asarray(index.values.astype("M8[ns]", copy=False).view(np.int64))
+    return np.asarray(index.as_unit("ns").asi8)
 
 
 def _by_the_hour(times: np.ndarray, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

@@ -29,15 +29,11 @@ def default_features(close: np.ndarray, spread: np.ndarray, market_time: np.ndar
 
     Nothing is fitted, so nothing can leak. `market_time` is that of each bar's close.
     """
-    return np.asarray(
-        _default_features(np.rint(close * 1e8).astype(np.int64), spread * 1e8, market_time, _WAVES)
-    )
+    return np.asarray(_default_features(np.rint(close * 1e8).astype(np.int64), spread * 1e8, market_time, _WAVES))
 
 
 @numba.njit(cache=True, error_model="numpy")
-def _default_features(
-    price: np.ndarray, spread: np.ndarray, market_time: np.ndarray, waves: np.ndarray
-) -> np.ndarray:
+def _default_features(price: np.ndarray, spread: np.ndarray, market_time: np.ndarray, waves: np.ndarray) -> np.ndarray:
     # Running sums of integers are exact, so a row does not depend on where the history starts.
     table = np.empty((len(price), _BANDS + 1 + waves.shape[1]), np.float32)
     sums = price[0] * 2 ** np.arange(_BANDS + 1)
@@ -67,16 +63,15 @@ def own_features(bars: pd.DataFrame, features: Any) -> pd.DataFrame:
         names = [features] if isinstance(features, str) else list(features)
         missing = [name for name in names if name not in bars.columns]
         if missing:
-            raise ValueError(
-                f"The bars have no column {missing[0]!r}. They have: {', '.join(map(str, bars.columns))}."
-            )
+            raise ValueError(f"The bars have no column {missing[0]!r}. They have: {', '.join(map(str, bars.columns))}.")
         return bars[names].astype(np.float64)
     table = pd.DataFrame(features(bars.copy()))
     if isinstance(table.index, pd.DatetimeIndex):
         table = table.reindex(bars.index)
     if len(table) != len(bars):
         raise ValueError(
-            f"The feature function {_name(features)} returned {len(table)} rows for {len(bars)} bars. It must return one for each."
+            f"The feature function {_name(features)} returned {len(table)} rows for {len(bars)} bars. It must "
+            "return one for each."
         )
     return table.astype(np.float64)
 
@@ -94,18 +89,16 @@ def check_no_lookahead(bars: pd.DataFrame, function: Any, table: pd.DataFrame) -
     for cut in sorted(each for each in cuts if ready < each < len(bars)):
         short, full = own_features(bars.iloc[:cut], function), table.iloc[:cut]
         if short.shape != full.shape:
-            raise ValueError(
-                f"The feature function {_name(function)} looks ahead: its columns depend on later bars."
-            )
-        tolerance = 1e-7 * np.nanmax(
-            np.abs(full.to_numpy()), axis=0, initial=0, where=np.isfinite(full.to_numpy())
-        )
+            raise ValueError(f"The feature function {_name(function)} looks ahead: its columns depend on later bars.")
+        tolerance = 1e-7 * np.nanmax(np.abs(full.to_numpy()), axis=0, initial=0, where=np.isfinite(full.to_numpy()))
         same = np.isclose(short, full, rtol=0, atol=tolerance, equal_nan=True)
         if not same.all():
             names = ", ".join(repr(name) for name in table.columns[~same.all(axis=0)])
             raise ValueError(
-                f"The feature function {_name(function)} looks ahead: column {names} at {bars.index[same.all(axis=1).argmin()]} "
-                "changes when later bars are removed. Check for shift(-n), centred windows and statistics of the whole series."
+                f"The feature function {_name(function)} looks ahead: column {names} at "
+                f"{bars.index[same.all(axis=1).argmin()]} "
+                "changes when later bars are removed. Check for shift(-n), centred windows and statistics of the "
+                "whole series."
             )
 
 
@@ -124,7 +117,7 @@ class Scaling:
     @classmethod
     def fit(cls, table: np.ndarray) -> "Scaling":
         std = np.nanstd(table, axis=0, dtype=np.float64)
-        return cls(np.nanmean(table, axis=0, dtype=np.float64), np.where(std > 0, std, 1.0))
+        return cls(np.asarray(np.nanmean(table, axis=0, dtype=np.float64)), np.where(std > 0, std, 1.0))
 
     def __call__(self, table: np.ndarray) -> np.ndarray:
         return np.asarray(((table - self.mean) / self.std).clip(-10, 10), np.float32)

@@ -41,21 +41,19 @@ def read_quotes(table: Table, pair: str | None, dayfirst: bool | None) -> Quotes
     pair = _pair(table, pair)
     notes = {"rows without prices": priceless}
     if ticks:
-        values = dict.fromkeys(OHLC, prices["bid"]) | {"spread": prices["ask"] - prices["bid"]}
+        values = dict.fromkeys(OHLC, prices["bid"]) | {"spread": prices["ask"] - prices["bid"]} | _volume(table)
     else:
         values = prices | _optional(table, prices)
         notes["ranges widened"] = _widen(table, values)
     implied = table.layout.clock
-    no_volume = "volume" in table.columns and not np.nansum(table.numbers("volume"))
-    if not table.layout.headed and (
-        no_volume or re.search(r"HISTDATA|DAT_(MT|ASCII|NT|MS)_", table.name.upper())
-    ):
+    no_volume = "volume" in table.columns and "volume" not in values
+    if not table.layout.headed and (no_volume or re.search(r"HISTDATA|DAT_(MT|ASCII|NT|MS)_", table.name.upper())):
         implied = clock.HISTDATA
-    layout = f"{'ticks' if ticks else 'bars'}: {', '.join(sorted(table.layout.roles, key=table.layout.roles.__getitem__))}"
-    layout += "" if table.layout.headed else " (no header)"
-    return Quotes(
-        table.name, layout, table.rows, stamps.times, values, ticks, pair, stamps.in_utc, implied, notes
+    layout = (
+        f"{'ticks' if ticks else 'bars'}: {', '.join(sorted(table.layout.roles, key=table.layout.roles.__getitem__))}"
     )
+    layout += "" if table.layout.headed else " (no header)"
+    return Quotes(table.name, layout, table.rows, stamps.times, values, ticks, pair, stamps.in_utc, implied, notes)
 
 
 def _prices(table: Table, roles: tuple[str, ...], ticks: bool) -> tuple[dict[str, np.ndarray], int]:
@@ -64,13 +62,11 @@ def _prices(table: Table, roles: tuple[str, ...], ticks: bool) -> tuple[dict[str
     priceless = 0
     if not all(np.isfinite(each.sum()) for each in prices.values()):
         given = np.array([~np.isnan(each) for each in prices.values()])
-        keep = given.any(axis=0)
+        keep = np.asarray(given.any(axis=0))
         if ticks:  # MetaTrader leaves a side blank when it has not changed
             prices = {role: pd.Series(each).ffill().to_numpy() for role, each in prices.items()}
             keep &= np.logical_or.accumulate(given, axis=1).all(axis=0)
-        stamp = next(
-            (table.columns[role] for role in ("date", "time", "year") if role in table.columns), None
-        )
+        stamp = next((table.columns[role] for role in ("date", "time", "year") if role in table.columns), None)
         dated = True if stamp is None else stamp.is_valid().to_numpy(zero_copy_only=False)
         priceless = int(np.count_nonzero(~keep & dated))
         table.keep(keep)
@@ -103,9 +99,7 @@ def _pair(table: Table, given: str | None) -> str | None:
         if expected:
             return expected
     found = (
-        pairs.find_pairs(table.title)
-        or pairs.find_pairs(table.name.rsplit("/", 1)[-1])
-        or pairs.find_pairs(table.name)
+        pairs.find_pairs(table.title) or pairs.find_pairs(table.name.rsplit("/", 1)[-1]) or pairs.find_pairs(table.name)
     )
     if len(found) > 1 and len(pairs.find_pairs(table.title)) > 1:
         raise ValueError(f"{table.name} mixes the pairs {', '.join(sorted(found))}. Read one pair at a time.")
@@ -120,9 +114,7 @@ def _optional(table: Table, prices: dict[str, np.ndarray]) -> dict[str, np.ndarr
     elif "spread_points" in table.columns:
         # A point is the last quoted digit.
         sample = np.concatenate([each[:5000] for each in prices.values()])
-        digits = next(
-            n for n in range(9) if n == 8 or np.allclose(sample, sample.round(n), rtol=0, atol=1e-9)
-        )
+        digits = next(n for n in range(9) if n == 8 or np.allclose(sample, sample.round(n), rtol=0, atol=1e-9))
         values["spread"] = table.numbers("spread_points") * 10.0**-digits
     elif "spread_pips" in table.columns:
         values["spread_pips"] = table.numbers("spread_pips")
@@ -134,9 +126,13 @@ def _optional(table: Table, prices: dict[str, np.ndarray]) -> dict[str, np.ndarr
                 f"a spread of {spread[spread > 0][0]:g} is too wide to be in price units. Say what it is: "
                 'columns={"spread": "spread_pips"} or "spread_points" (--columns spread=spread_pips).',
             )
-    if "volume" in table.columns and np.nansum(volume := table.numbers("volume")):
-        values["volume"] = volume
-    return values | {name: table.numbers(name) for name in table.columns if name not in ROLES}
+    return values | _volume(table) | {name: table.numbers(name) for name in table.columns if name not in ROLES}
+
+
+def _volume(table: Table) -> dict[str, np.ndarray]:
+    """A column of zeros means that the volume is not known."""
+    known = "volume" in table.columns and ((volume := table.numbers("volume")) > 0).any()
+    return {"volume": volume} if known else {}
 
 
 def _widen(table: Table, values: dict[str, np.ndarray]) -> int:
@@ -146,7 +142,10 @@ def _widen(table: Table, values: dict[str, np.ndarray]) -> int:
     widened = (high != values["high"]) | (low != values["low"])
     upside_down = values["high"] < values["low"]
     if upside_down.any() or (len(high) >= 20 and widened.mean() > 0.3):
-        problem = "high and low do not enclose the other prices. If the columns are in another order, pass columns= (--columns)."
+        problem = (
+            "high and low do not enclose the other prices. If the columns are in another order, pass columns= "
+            "(--columns)."
+        )
         raise table.fail(np.argmax(upside_down if upside_down.any() else widened), problem)
     values["high"], values["low"] = high, low
     return int(np.count_nonzero(widened))

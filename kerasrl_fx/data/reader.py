@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from kerasrl_fx.data.quotes import Quotes, read_quotes
 from kerasrl_fx.data.table import frame_table, read_table
 from kerasrl_fx.storage import PathLike
 
-Source = PathLike | Iterable[PathLike] | pd.DataFrame
+Source: TypeAlias = PathLike | Iterable[PathLike] | pd.DataFrame
 Values = dict[str, np.ndarray]
 
 
@@ -61,7 +61,8 @@ def read_bars(
     if parts[0].ticks or size:
         if size and not parts[0].ticks and size % clock.bar_size(times):
             raise ValueError(
-                f"timeframe={timeframe!r} is not a multiple of the bars' own size, {pd.Timedelta(clock.bar_size(times))}."
+                f"timeframe={timeframe!r} is not a multiple of the bars' own size, "
+                f"{pd.Timedelta(clock.bar_size(times))}."
             )
         times, values = _resample(times, values, size or clock.MINUTE)
     if "spread" in values and np.isnan(values["spread"]).all():
@@ -73,9 +74,7 @@ def read_bars(
         "clock": "; ".join(dict.fromkeys(clocks)),
         "notes": dict(notes),
     }
-    bars.attrs = {"pair": pair, "source": source} | (
-        {"synthetic": attrs["synthetic"]} if "synthetic" in attrs else {}
-    )
+    bars.attrs = {"pair": pair, "source": source} | ({"synthetic": attrs["synthetic"]} if "synthetic" in attrs else {})
     return bars
 
 
@@ -87,22 +86,11 @@ def as_bars(bars: Source) -> pd.DataFrame:
         and getattr(bars.index, "tz", None)
         and set(OHLC) <= set(bars.columns)
     ):
-        numeric = not isinstance(bars.columns, pd.MultiIndex) and all(
-            bars[role].dtype == np.float64 for role in OHLC
-        )
+        numeric = not isinstance(bars.columns, pd.MultiIndex) and all(bars[role].dtype == np.float64 for role in OHLC)
         if numeric and (np.diff(clock.nanoseconds(bars.index)) > 0).all():
             open_, high, low, close = (bars[role].to_numpy() for role in OHLC)
-            sound = (
-                (low > 0)
-                & (low <= open_)
-                & (low <= close)
-                & (high >= open_)
-                & (high >= close)
-                & (high < np.inf)
-            )
-            if sound.all() and (
-                "spread" not in bars or not (bars["spread"].to_numpy() > 1e-3 * close).mean() > 0.5
-            ):
+            sound = (low > 0) & (low <= open_) & (low <= close) & (high >= open_) & (high >= close) & (high < np.inf)
+            if sound.all() and ("spread" not in bars or not (bars["spread"].to_numpy() > 1e-3 * close).mean() > 0.5):
                 return bars
     return read_bars(bars)
 
@@ -125,13 +113,14 @@ def describe(bars: pd.DataFrame) -> dict[str, str]:
         "Pair": bars.attrs.get("pair") or "unknown: pass pair= (--pair)",
         "Clock": source.get("clock"),
         "Bar size": _spell(size),
-        "Span": f"{bars.index[0]:%Y-%m-%d %H:%M} to {bars.index[-1]:%Y-%m-%d %H:%M} {bars.index[0]:%Z}, {len(bars):,} bars in {len(np.unique(days)):,} trading days",
+        "Span": (
+            f"{bars.index[0]:%Y-%m-%d %H:%M} to {bars.index[-1]:%Y-%m-%d %H:%M} {bars.index[0]:%Z}, {len(bars):,} "
+            f"bars in {len(np.unique(days)):,} trading days"
+        ),
         "Gaps": f"{len(gaps):,} besides weekends, the longest {_spell(gaps.max())}"
         if len(gaps)
         else "none besides weekends",
-        "Spread": f"the data's own, median {bars['spread'].median():g}"
-        if "spread" in bars
-        else "not in the data",
+        "Spread": f"the data's own, median {bars['spread'].median():g}" if "spread" in bars else "not in the data",
         "Dropped": ", ".join(f"{count:,} {what}" for what, count in notes.items()) or "nothing",
         "Mended": widened and f"{widened:,} ranges widened to hold their open and close",
     }
@@ -170,7 +159,8 @@ def _one_kind(parts: list[Quotes]) -> str | None:
     for part in named:
         if part.pair != named[0].pair:
             raise ValueError(
-                f"Mixed pairs: {named[0].name} is {named[0].pair}, but {part.name} is {part.pair}. Read one pair at a time."
+                f"Mixed pairs: {named[0].name} is {named[0].pair}, but {part.name} is {part.pair}. Read one pair "
+                "at a time."
             )
     sizes = {
         "ticks" if part.ticks else _spell(clock.bar_size(np.sort(part.times[:20_000]))): part.name
@@ -178,9 +168,7 @@ def _one_kind(parts: list[Quotes]) -> str | None:
         if part.ticks or len(part.times) > 20
     }
     if len(sizes) > 1 or len({part.ticks for part in parts}) > 1:
-        raise ValueError(
-            "Mixed bar sizes: " + ", ".join(f"{name} ({size})" for size, name in sizes.items()) + "."
-        )
+        raise ValueError("Mixed bar sizes: " + ", ".join(f"{name} ({size})" for size, name in sizes.items()) + ".")
     return named[0].pair if named else None
 
 
@@ -201,7 +189,8 @@ def _settle_clocks(parts: list[Quotes], tz: str | None) -> list[str]:
         zone = tz or clock.clock_from_weekends(local[_in_order(local)], implied)
         if zone is None:
             raise ValueError(
-                f"{group[0].name}: the stamps have no time zone, and no weekend in the data shows which clock they are on. "
+                f"{group[0].name}: the stamps have no time zone, and no weekend in the data shows which clock "
+                "they are on. "
                 f'Pass tz= (--tz), such as "UTC", "Asia/Tokyo" or, for most MetaTrader servers, "{clock.METATRADER}".'
             )
         found.append(
@@ -227,10 +216,7 @@ def _merge(parts: list[Quotes], notes: Counter[str]) -> tuple[np.ndarray, Values
     names = dict.fromkeys(name for part in parts for name in part.values)
     values = {
         name: joined(
-            [
-                part.values.pop(name) if name in part.values else np.full(len(part.times), np.nan)
-                for part in parts
-            ]
+            [part.values.pop(name) if name in part.values else np.full(len(part.times), np.nan) for part in parts]
         )
         for name in names
     }
@@ -250,7 +236,8 @@ def _merge(parts: list[Quotes], notes: Counter[str]) -> tuple[np.ndarray, Values
         if differs.any():
             here, there = (_place(parts, row[differs.argmax()]) for row in (second, first))
             raise ValueError(
-                f"{here}: conflicting repeat of {pd.Timestamp(times[first[differs.argmax()]])} UTC, whose prices differ in {there}."
+                f"{here}: conflicting repeat of {pd.Timestamp(times[first[differs.argmax()]])} UTC, whose prices "
+                f"differ in {there}."
             )
         if len(repeats):
             notes["identical repeats"] = len(repeats)

@@ -3,15 +3,18 @@
 import errno
 import os
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
+from typing import Any
+
+from isal import isal_zlib
 
 from kerasrl_fx.storage import PathLike
 
 # Twenty-five years of minute bars take 0.6 to 2.5 GB, depending on layout and encoding.
 MAX_BYTES = 4 * 10**9
 _TABLES = (".csv", ".tsv", ".txt", ".parquet", ".pq")
+_DAMAGE: Any = (zipfile.BadZipFile, isal_zlib.error, EOFError, RuntimeError, OSError)
 
 
 def contents(paths: Iterable[PathLike]) -> Iterator[tuple[str, bytes]]:
@@ -33,12 +36,12 @@ def contents(paths: Iterable[PathLike]) -> Iterator[tuple[str, bytes]]:
             yield file.name, file.read_bytes()
         for member in inside or ():
             try:
-                with zipfile.ZipFile(file) as archive:
-                    data = archive.read(member)
-            except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
-                raise ValueError(
-                    f"{file.name} is a truncated, damaged or encrypted archive ({error})."
-                ) from error
+                with zipfile.ZipFile(file) as archive, archive.open(member) as stream:
+                    if member.compress_type == zipfile.ZIP_DEFLATED:  # zlib would take half of the whole read
+                        vars(stream)["_decompressor"] = isal_zlib.decompressobj(-15)
+                    data = stream.read(member.file_size + 1)
+            except _DAMAGE as error:
+                raise ValueError(f"{file.name} is a truncated, damaged or encrypted archive ({error}).") from error
             yield f"{file.name}/{member.filename}", data
 
 

@@ -6,6 +6,7 @@ A year of minutes has 313 dates and 1,440 times of day, so each distinct one is 
 import re
 import unicodedata
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,9 +44,7 @@ def read_stamps(table: Table, dayfirst: bool | None) -> Stamps:
     if date.null_count:
         raise table.fail(pc.index(date.is_null(), True).as_py(), "there are prices but no date.")
     if pa.types.is_timestamp(date.type) and time is None:
-        return Stamps(
-            date.cast(pa.timestamp("ns", date.type.tz)).cast(pa.int64()).to_numpy(), date.type.tz is not None
-        )
+        return Stamps(date.cast(pa.timestamp("ns", date.type.tz)).cast(pa.int64()).to_numpy(), date.type.tz is not None)
 
     date = date.cast(pa.string())
     first = date[0].as_py().strip()
@@ -53,14 +52,15 @@ def read_stamps(table: Table, dayfirst: bool | None) -> Stamps:
     if re.fullmatch(r"[\d.,]+", first) and not compact and len(re.findall(r"[.,]", first)) < 2:
         return _counted(table, date)
     date, own_time = _split(table, date, _COMPACT if compact else _STAMP)
-    days = _by_distinct(date, lambda texts, row: _dates(table, texts, row, dayfirst))
-    if own_time is not None and time is not None and len(pc.unique(own_time)) > 1:
-        time = None  # the stamp is complete, and the other column repeats it
-    time = own_time if time is None else time.cast(pa.string()).fill_null("")
-    if time is None:
-        return Stamps(days, False)
-    zoned: list[bool] = []
-    return Stamps(days + _by_distinct(time, lambda texts, row: _times(table, texts, row, zoned)), zoned[0])
+    if time is None or (own_time is not None and len(pc.unique(own_time)) > 1):
+        time = own_time  # a complete stamp wins over a column that repeats it
+    with ThreadPoolExecutor(1) as helper:  # Arrow releases the GIL
+        days = helper.submit(_days, table, date, dayfirst)
+        if time is None:
+            return Stamps(days.result(), False)
+        distinct, codes = _distinct(time.cast(pa.string()).fill_null(""))
+        times, in_utc = _times(table, distinct, lambda code: np.argmax(codes == code))
+        return Stamps(days.result() + times.take(codes), in_utc)
 
 
 def _joined(columns: dict[str, Any], roles: tuple[str, ...], glue: str) -> Any:
@@ -70,14 +70,12 @@ def _joined(columns: dict[str, Any], roles: tuple[str, ...], glue: str) -> Any:
 
 def _counted(table: Table, text: Any) -> Stamps:
     """Seconds (or a finer unit) since 1970, or a spreadsheet's days since 1900."""
-    values = Table(table.name, table.layout, {"date": text}, table.rows, decimal=table.decimal).numbers(
-        "date"
-    )
+    values = Table(table.name, table.layout, {"date": text}, table.rows, decimal=table.decimal).numbers("date")
     middle = float(np.median(values))
     if 20_000 < middle < 80_000:
         return Stamps(np.rint((values - 25_569) * 86_400).astype(np.int64) * 10**9, False)
     for per_second in (1, 10**3, 10**6, 10**9):
-        if 3e7 < values.min() / per_second and values.max() / per_second < 4e9:
+        if values.min() / per_second > 3e7 and values.max() / per_second < 4e9:
             return Stamps(np.rint(values / per_second * 1000).astype(np.int64) * 10**6, True)
     raise table.fail(0, f"{text[0].as_py()!r} is not a date.")
 
@@ -86,12 +84,9 @@ def _split(table: Table, stamps: Any, pattern: str) -> tuple[Any, Any]:
     """The date and the time of day, if there is one."""
     match = re.match(pattern, stamps[0].as_py())
     lengths = pc.min_max(pc.binary_length(stamps))
-    if (
-        match
-        and match.string.isascii()
-        and lengths["min"] == lengths["max"]
-        and re.match(r"\d{4}", match.string)
-    ):
+    if match and match.string.isascii() and lengths["min"] == lengths["max"] and re.match(r"\d{4}", match.string):
+        if match.span("date") == (0, len(match.string)):
+            return stamps, None
         raw = stamps.cast(pa.binary())
         date, time = (
             pc.binary_slice(raw, *match.span(part)).cast(pa.string()) if match[part] else None
@@ -105,11 +100,16 @@ def _split(table: Table, stamps: Any, pattern: str) -> tuple[Any, Any]:
     return pc.struct_field(parts, "date"), pc.struct_field(parts, "time")
 
 
-def _by_distinct(texts: Any, parse: Any) -> np.ndarray:
+def _distinct(texts: Any) -> tuple[Any, np.ndarray]:
+    """The distinct texts, and each row's place among them."""
     encoded = pc.dictionary_encode(texts)
     encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
-    codes = encoded.indices.to_numpy()
-    return np.asarray(parse(encoded.dictionary, lambda code: np.argmax(codes == code)).take(codes))
+    return encoded.dictionary, encoded.indices.to_numpy()
+
+
+def _days(table: Table, dates: Any, dayfirst: bool | None) -> np.ndarray:
+    distinct, codes = _distinct(dates)
+    return _dates(table, distinct, lambda code: np.argmax(codes == code), dayfirst).take(codes)
 
 
 def _dates(table: Table, distinct: Any, row_of: Any, dayfirst: bool | None) -> np.ndarray:
@@ -143,9 +143,7 @@ def _dates(table: Table, distinct: Any, row_of: Any, dayfirst: bool | None) -> n
     if not valid:
         code = max(unread(reading).argmax() for reading in readings)
         raise table.fail(row_of(code), f"{texts[code]!r} is not a date.")
-    in_order = [
-        each for each in valid if each.is_monotonic_increasing or each.is_monotonic_decreasing
-    ] or valid
+    in_order = [each for each in valid if each.is_monotonic_increasing or each.is_monotonic_decreasing] or valid
     for other in in_order[1:]:
         if (differs := other != in_order[0]).any():
             problem = f"day and month cannot be told apart in {texts[differs.argmax()]!r}."
@@ -156,7 +154,7 @@ def _dates(table: Table, distinct: Any, row_of: Any, dayfirst: bool | None) -> n
     return np.asarray(in_order[0].values.astype("M8[D]").astype(np.int64) * DAY)
 
 
-def _times(table: Table, distinct: Any, row_of: Any, zoned: list[bool]) -> np.ndarray:
+def _times(table: Table, distinct: Any, row_of: Any) -> Stamps:
     texts = pc.utf8_trim_whitespace(distinct)
     if pc.all(pc.utf8_is_digit(texts)).as_py():  # a spreadsheet drops leading zeros
         longest = pc.max(pc.utf8_length(texts)).as_py()
@@ -174,21 +172,16 @@ def _times(table: Table, distinct: Any, row_of: Any, zoned: list[bool]) -> np.nd
 
     def among(name: str, *values: str) -> np.ndarray:
         return np.asarray(
-            pc.is_in(pc.utf8_upper(pc.struct_field(parts, name)), pa.array(values)).to_numpy(
-                zero_copy_only=False
-            )
+            pc.is_in(pc.utf8_upper(pc.struct_field(parts, name)), pa.array(values)).to_numpy(zero_copy_only=False)
         )
 
     hour, minute, second = number("hour"), number("minute"), number("second")
     has_zone = ~(among("zone", "") & among("sign", ""))
     wrong = (hour > 24) | (minute > 59) | (second > 60)
     if wrong.any():
-        raise table.fail(
-            row_of(wrong.argmax()), f"{distinct[wrong.argmax()].as_py()!r} is not a time of day."
-        )
+        raise table.fail(row_of(wrong.argmax()), f"{distinct[wrong.argmax()].as_py()!r} is not a time of day.")
     if has_zone.any() and not has_zone.all():
         raise table.fail(row_of(has_zone.argmin()), "this stamp has no UTC offset, while others have one.")
-    zoned.append(bool(has_zone[0]))
     hour = np.where(among("half", ""), hour, hour % 12 + 12 * among("half", "PM")) - 9 * among("zone", "JST")
     offset = np.where(among("sign", "-"), -1, 1) * (number("hours") * HOUR + number("minutes") * MINUTE)
-    return np.asarray(hour * HOUR + minute * MINUTE + second * 10**9 + number("fraction") - offset)
+    return Stamps(hour * HOUR + minute * MINUTE + second * 10**9 + number("fraction") - offset, bool(has_zone[0]))

@@ -37,15 +37,11 @@ class Edge:
 
     def __post_init__(self) -> None:
         spans = {"trend": 20, "reversion": 20, "time_of_day": 720}
-        object.__setattr__(
-            self, "kind", checks.one_of("edge", self.kind.replace("-", "_").replace(" ", "_"), spans)
-        )
+        object.__setattr__(self, "kind", checks.one_of("edge", self.kind.replace("-", "_").replace(" ", "_"), spans))
         object.__setattr__(self, "span", checks.whole("span", self.span or spans[self.kind], low=2))
         checks.number("strength", self.strength, 0.001, 0.9)
         if self.kind == "time_of_day" and BARS_A_DAY % self.bars:
-            raise ValueError(
-                f"A time_of_day span must divide a day of {BARS_A_DAY} bars, and {self.span} does not."
-            )
+            raise ValueError(f"A time_of_day span must divide a day of {BARS_A_DAY} bars, and {self.span} does not.")
 
     @property
     def bars(self) -> int:
@@ -62,12 +58,7 @@ class Edge:
 
     def wave(self, minute: np.ndarray) -> np.ndarray:
         """The scheduled drift of the bar that starts at `minute` of the trading day, in units of the noise."""
-        return (
-            (self.kind == "time_of_day")
-            * self.strength
-            * math.sqrt(2)
-            * np.sin(2 * np.pi * minute / self.bars)
-        )
+        return (self.kind == "time_of_day") * self.strength * math.sqrt(2) * np.sin(2 * np.pi * minute / self.bars)
 
     def drift(self, bars: pd.DataFrame) -> np.ndarray:
         """At each bar's close, the next bar's expected move in units of the noise, from the past alone."""
@@ -119,9 +110,7 @@ def synthetic_bars(
     }
     times = clock.to_utc(np.repeat(dates, BARS_A_DAY) + minute * clock.MINUTE, clock.METATRADER)
     bars = pd.DataFrame(prices, clock.index_of(times)).round(3)
-    planted = (
-        "a random walk with no edge" if edge is None else f"with a planted {edge.kind.replace('_', ' ')} edge"
-    )
+    planted = "a random walk with no edge" if edge is None else f"with a planted {edge.kind.replace('_', ' ')} edge"
     bars.attrs = {"pair": "USDJPY", "synthetic": f"synthetic prices, {planted} (seed {seed})"}
     if edge is not None:
         bars.attrs["edge"] = asdict(edge)

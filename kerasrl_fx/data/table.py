@@ -17,6 +17,7 @@ from charset_normalizer import from_bytes
 from kerasrl_fx.data import layouts
 from kerasrl_fx.data.layouts import OHLC, TEXT_ROLES, Columns, Layout
 
+ENCODINGS = ["utf_8", "utf_16", "cp932", "cp1252"]  # unrestricted, short Shift-JIS headers read as Korean
 _BLANKS = ["", "null", "NULL", "Null", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "None", "-"]
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 
@@ -44,36 +45,35 @@ class Table:
         text = column.to_pandas().str.normalize("NFKC").str.strip()
         text = text.where(~text.isin(_BLANKS))
         grouping = "." if self.decimal == "," else ","
-        cleaned = text.str.replace(
-            rf"[\s'{grouping}](?=\d{{3}}(\d{{3}})*(\D|$))", "", regex=True
-        ).str.replace(self.decimal, ".")
+        cleaned = text.str.replace(rf"[\s'{grouping}](?=\d{{3}}(\d{{3}})*(\D|$))", "", regex=True).str.replace(
+            self.decimal, "."
+        )
         valid = cleaned.str.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", na=False).to_numpy(bool)
         wrong = text.notna().to_numpy() & ~valid
         if wrong.any() and role != "volume":
-            raise self.fail(
-                wrong.argmax(), f"{role} is {text.iloc[wrong.argmax()]!r}, which is not a number."
-            )
+            raise self.fail(wrong.argmax(), f"{role} is {text.iloc[wrong.argmax()]!r}, which is not a number.")
         return np.asarray(cleaned.where(valid).astype(np.float64))
 
 
-def read_table(name: str, data: bytes, columns: Columns) -> tuple[Table, dict[str, Any]]:
+def read_table(name: str, data: bytes, columns: Columns) -> tuple[Table, dict[Any, Any]]:
     """The table, and the DataFrame `attrs` that a Parquet file carries."""
     try:
         if data.startswith(b"PAR1"):
             frame = pd.read_parquet(io.BytesIO(data))
             return frame_table(name, frame, columns), dict(frame.attrs)
-        text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp932", "cp1252"], threshold=1.0).best()
-        if text is None:
+        # The first lines are enough to tell the encoding. An even length keeps UTF-16 whole.
+        head = data[: data.find(b"\n", 30_000) // 2 * 2] if b"\n" in data[30_000:40_000] else data
+        guess = from_bytes(head, cp_isolation=ENCODINGS, threshold=1.0).best()
+        if guess is None:
             raise ValueError("it is not a text, zip or Parquet file.")
-        return _text_table(name, data if text.encoding in ("ascii", "utf_8") else text.output(), columns), {}
+        in_utf_8 = data if guess.encoding in ("ascii", "utf_8") else data.decode(guess.encoding).encode()
+        return _text_table(name, in_utf_8, columns), {}
     except (ValueError, csv.Error, OSError) as error:
         raise ValueError(str(error) if str(error).startswith(name) else f"{name}: {error}") from error
 
 
 def frame_table(name: str, frame: pd.DataFrame, columns: Columns) -> Table:
-    header = [
-        each[0] if isinstance(each, tuple) else each for each in frame.columns
-    ]  # yfinance has two levels
+    header = [each[0] if isinstance(each, tuple) else each for each in frame.columns]  # yfinance has two levels
     layout = (
         layouts.from_header(header, columns)
         if columns is None or isinstance(columns, Mapping)
@@ -108,13 +108,12 @@ def _is_data(cells: list[str]) -> bool:
 
 
 def _text_table(name: str, data: bytes, columns: Columns) -> Table:
-    lines = re.split(r"\r\n|\r|\n", data[:30_000].decode("utf-8-sig", "ignore"))[:200]
+    lines = re.split(r"\r\n|\r|\n", data[:30_000].decode("utf-8-sig", "ignore"))[:100]
     for separator in "\t;|, ":
         grid = [_split(line, separator) for line in lines]
         samples = [place for place, cells in enumerate(grid) if _is_data(cells)]
         if (
-            2 * len(samples)
-            > sum(bool(re.search(r"\d[.,]\d", line)) for line in lines[len(lines) // 2 :]) - 2
+            2 * len(samples) > sum(bool(re.search(r"\d[.,]\d", line)) for line in lines[len(lines) // 2 :]) - 2
             and samples
         ):
             break
@@ -156,9 +155,7 @@ def _parse(table: Table, data: bytes, separator: str, start: int, width: int, he
 
     def skip(row: Any) -> str:
         # Blank lines, notes and footers hold no prices. A row with prices is never dropped silently.
-        (ragged if re.search(r"\d[.,:]\d", row.text) and row.text.count(separator) else skipped).append(
-            row.number
-        )
+        (ragged if re.search(r"\d[.,:]\d", row.text) and row.text.count(separator) else skipped).append(row.number)
         return "skip"
 
     def read(strict: bool) -> Any:
@@ -189,7 +186,8 @@ def _parse(table: Table, data: bytes, separator: str, start: int, width: int, he
         parsed, strict = read(strict=False), False
     if ragged:
         raise ValueError(
-            f"{table.name}, row {ragged[0]}: it does not have {width} columns like the rows before. Is the file cut short?"
+            f"{table.name}, row {ragged[0]}: it does not have {width} columns like the rows before. Is the file "
+            "cut short?"
         )
     table.columns = {role: parsed[str(place)] for role, place in roles.items()}
     table.rows = np.delete(
@@ -198,6 +196,4 @@ def _parse(table: Table, data: bytes, separator: str, start: int, width: int, he
     if not strict and header and roles:
         # Files that were joined end to end repeat their header.
         role, place = max(roles.items(), key=lambda item: item[1])
-        table.keep(
-            ~pc.equal(table.columns[role], header[min(place, len(header) - 1)]).fill_null(False).to_numpy()
-        )
+        table.keep(~pc.equal(table.columns[role], header[min(place, len(header) - 1)]).fill_null(False).to_numpy())

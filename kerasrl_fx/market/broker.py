@@ -21,6 +21,7 @@ BAR = np.dtype(
         ("swap_days", "i2"),  # rollovers since the previous bar opened, Wednesday's counted three times
         ("tradable", "?"),  # it opens outside the daily break
         ("takes_orders", "?"),  # it closes outside the daily break
+        ("clear", "?"),  # no part of it lies in the daily break
     ],
     align=True,
 )
@@ -49,15 +50,15 @@ FILL = np.dtype(
 REASONS = ("order", "stop_loss", "take_profit", "margin", "episode_end", "swap")
 ORDER, STOP_LOSS, TAKE_PROFIT, MARGIN, EPISODE_END, SWAP = range(len(REASONS))
 
-compiled = numba.njit(cache=True, error_model="numpy")
+# Nothing compiled this way allocates, and counting references to arrays would cost more than a step.
+_OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "_nrt": False, "forceinline": True}
+compiled: Any = numba.njit(**_OPTIONS)
 
 
 @compiled
 def open_account(terms: Any, bar: Any, account: Any, first_bar: int, last_bar: int) -> None:
     account.bar, account.last_bar = first_bar, last_bar
-    account.cash = account.equity = (
-        terms.capital if terms.capital > 0 else terms.max_lots * terms.lot * bar.close
-    )
+    account.cash = account.equity = terms.capital if terms.capital > 0 else terms.max_lots * terms.lot * bar.close
     account.position = account.entry = account.pnl = account.traded = account.cost = account.executed = 0.0
     account.ruined = account.over = False
 
@@ -87,7 +88,10 @@ def step(terms: Any, decided: Any, bar: Any, account: Any, lots: float, ledger: 
     ordered = account.position - before
 
     if account.position != 0:
-        _protect(terms, bar, account, bar.low, bar.high, ledger)
+        # A range that reaches into the break may hold the rollover dip: it can cost, but never pay.
+        low = bar.low if bar.clear or account.position > 0 else bar.open
+        high = bar.high if bar.clear or account.position < 0 else bar.open
+        _protect(terms, bar, account, low, high, ledger)
     account.executed = (ordered if terms.orders else account.position) / terms.lot
     account.ruined = terms.leverage < np.inf and _equity(account, bar.close, bar.spread) <= 1e-6
     account.over = account.ruined or account.bar == account.last_bar
@@ -127,9 +131,7 @@ def _protect(terms: Any, bar: Any, account: Any, low: float, high: float, ledger
     size, touch = abs(account.position), 1e-7 * terms.pip
 
     level, reason = -np.inf, MARGIN
-    if terms.leverage < np.inf and (
-        account.cash + size * worst
-    ) * terms.leverage < terms.close_out * size * abs(worst):
+    if terms.leverage < np.inf and (account.cash + size * worst) * terms.leverage < terms.close_out * size * abs(worst):
         level = -account.cash / (size * max(1 - side * terms.close_out / terms.leverage, 1e-12))
     if bar.tradable and terms.has_stops:
         stop, target = side * account.entry - terms.stop_loss, side * account.entry + terms.take_profit
@@ -191,11 +193,7 @@ def _fill(
 
 @compiled
 def _charge_swap(terms: Any, bar: Any, account: Any, ledger: Any) -> None:
-    earned = (
-        abs(account.position)
-        * bar.swap_days
-        * (terms.swap_long if account.position > 0 else terms.swap_short)
-    )
+    earned = abs(account.position) * bar.swap_days * (terms.swap_long if account.position > 0 else terms.swap_short)
     account.cash += earned
     account.cost -= earned
     if ledger is not None:  # noqa: SIM102 (Numba removes the branch only in this form)

@@ -9,6 +9,15 @@ from kerasrl_fx.market import broker, kernels
 from kerasrl_fx.market.market import Market
 
 
+def allowed_actions(forced: np.ndarray, max_lots: int, continuous: bool) -> np.ndarray:
+    """Masks or ranges, from the lots that each account must keep (NaN where it is free)."""
+    allowed = (
+        np.empty((len(forced), 2, 1), np.float32) if continuous else np.empty((len(forced), 2 * max_lots + 1), bool)
+    )
+    (kernels.fill_ranges if continuous else kernels.fill_masks)(forced, max_lots, allowed)
+    return allowed
+
+
 class Desk:
     """`size` accounts on one market."""
 
@@ -23,9 +32,7 @@ class Desk:
         options: dict[str, Any],
     ) -> None:
         if isinstance(bars, Market) and (pair or spread_pips is not None or options):
-            raise ValueError(
-                "A Market already has its pair, features and rules: give them when you build it."
-            )
+            raise ValueError("A Market already has its pair, features and rules: give them when you build it.")
         self.market = market = (
             bars if isinstance(bars, Market) else Market(bars, pair, spread_pips=spread_pips, **options)
         )
@@ -38,7 +45,7 @@ class Desk:
         self.observation_space = Box(-most, most, (market.observation_size,), np.float32)
         self.action_space: Any = Box(-1, 1, (1,), np.float32) if continuous else Discrete(market.nb_actions)
         self.allowed_key = "action_range" if continuous else "action_mask"
-        self.anything = np.array([[-1], [1]], np.float32) if continuous else np.ones(market.nb_actions, bool)
+        self.anything = self.allowed(np.array([np.nan]))[0]
 
     @property
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -70,16 +77,7 @@ class Desk:
         return float(kernels.start(*self.arrays, self.accounts, row, *span, observation))
 
     def allowed(self, forced: np.ndarray) -> np.ndarray:
-        """Masks or ranges, from the lots that each account must keep (NaN where it is free)."""
-        allowed = np.empty((len(forced), *self.anything.shape), self.anything.dtype)
-        allowed.fill(1)
-        if self.continuous:
-            allowed[:, 0] = -1
-        if np.fmax.reduce(forced) == np.fmax.reduce(forced):
-            rows, most = forced == forced, self.market.rules.max_lots
-            kept = forced[rows, None]
-            allowed[rows] = kept[:, None] / most if self.continuous else kept == np.arange(-most, most + 1)
-        return allowed
+        return allowed_actions(forced, self.market.rules.max_lots, self.continuous)
 
     def forced(self, accounts: np.ndarray) -> np.ndarray:
         rules = self.market.rules

@@ -37,9 +37,7 @@ class FXEnv(gymnasium.Env):
         render_mode: str | None = None,
         **options: Any,
     ) -> None:
-        self.render_mode = render_mode and checks.one_of(
-            "render_mode", render_mode, self.metadata["render_modes"]
-        )
+        self.render_mode = render_mode and checks.one_of("render_mode", render_mode, self.metadata["render_modes"])
         self.desk = desk = Desk(bars, pair, spread_pips, continuous, 1, random_start, options)
         self.market, self.continuous = desk.market, continuous
         self.metadata = self.metadata | desk.metadata()
@@ -56,7 +54,10 @@ class FXEnv(gymnasium.Env):
 
     def __repr__(self) -> str:
         dates = self.market.dates
-        return f"<FXEnv {self.market.pair}, {dates[0]} to {dates[-1]}{', ' + self.market.synthetic if self.market.synthetic else ''}>"
+        return (
+            f"<FXEnv {self.market.pair}, {dates[0]} to "
+            f"{dates[-1]}{', ' + self.market.synthetic if self.market.synthetic else ''}>"
+        )
 
     __str__ = __repr__
 
@@ -85,22 +86,18 @@ class FXEnv(gymnasium.Env):
             action = float(np.asarray(action).item())
         observation = self._blank.copy()
         try:
-            reward, position, pnl, equity, executed, forced, terminated, truncated = (
-                self._kernel or self._bind()
-            )(self._terms, self._tape, self._features, self._accounts, action, observation)
+            reward, position, pnl, equity, executed, forced, terminated, truncated = (self._kernel or self._bind())(
+                self._terms, self._tape, self._features, self._accounts, action, observation
+            )
         except ValueError:
-            raise ValueError(
-                f"The action {action:g} is not in the action space, {self.action_space}."
-            ) from None
+            raise ValueError(f"The action {action:g} is not in the action space, {self.action_space}.") from None
         self.actions.append(action)
         info = {
             "position": position,
             "pnl": pnl,
             "equity": equity,
             "executed_action": executed if self.continuous else int(executed),
-            self._key: self._anything.copy()
-            if forced != forced
-            else self.desk.allowed(np.array([forced]))[0],
+            self._key: self._anything.copy() if forced != forced else self.desk.allowed(np.array([forced]))[0],
         }
         if self._reward is not None:
             reward = float(self.market.rewards(self._accounts)[0])
@@ -120,9 +117,7 @@ class FXEnv(gymnasium.Env):
         first, last = self._span
         actions = np.zeros(len(self._tape))
         actions[first : first + len(self.actions)] = self.actions
-        return settle(
-            self.market, actions, self.continuous, np.array([[first, last, first + len(self.actions)]])
-        )
+        return settle(self.market, actions, self.continuous, np.array([[first, last, first + len(self.actions)]]))
 
     @property
     def ledger(self) -> pd.DataFrame:
@@ -132,9 +127,7 @@ class FXEnv(gymnasium.Env):
         if self.render_mode is None:
             return None
         draw = render.picture if self.render_mode == "rgb_array" else render.line
-        return draw(
-            self.statement().history, f"{self.market.pair}{' (synthetic)' if self.market.synthetic else ''}"
-        )
+        return draw(self.statement().history, f"{self.market.pair}{' (synthetic)' if self.market.synthetic else ''}")
 
     def get_state(self) -> dict[str, Any]:
         return self.desk.get_state([self.np_random]) | {

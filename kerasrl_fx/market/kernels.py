@@ -14,7 +14,7 @@ TERMINATED, TRUNCATED, STEPPED = range(3)
 
 
 @compiled
-def _lots(terms: Any, action: float) -> float:
+def lots_of(terms: Any, action: float) -> float:
     if terms.continuous:
         return float(np.rint(min(max(action, -1.0), 1.0) * terms.max_lots))
     return float(action - terms.max_lots)
@@ -28,22 +28,36 @@ def _action(terms: Any, lots: float) -> float:
 @compiled
 def _is_valid(terms: Any, action: float) -> bool:
     return bool(
-        action == action
-        if terms.continuous
-        else 0 <= action <= 2 * terms.max_lots and action == np.floor(action)
+        action == action if terms.continuous else 0 <= action <= 2 * terms.max_lots and action == np.floor(action)
     )
 
 
 @compiled
 def _executed(terms: Any, account: Any, action: float) -> float:
     """The action as it was given, unless the broker overruled it."""
-    return float(action if account.executed == _lots(terms, action) else _action(terms, account.executed))
+    return float(action if account.executed == lots_of(terms, action) else _action(terms, account.executed))
 
 
 @compiled
 def _forced(terms: Any, bar: Any, account: Any) -> float:
     """The lots that must be kept during the daily break, or NaN outside it."""
     return float(np.nan if bar.takes_orders else 0.0 if terms.orders else account.position / terms.lot)
+
+
+@compiled
+def fill_masks(forced: Any, max_lots: int, masks: Any) -> None:
+    for place in range(masks.size):
+        masks.flat[place] = True
+    for row, lots in enumerate(forced):
+        if lots == lots:
+            masks[row] = False
+            masks[row, int(lots) + max_lots] = True
+
+
+@compiled
+def fill_ranges(forced: Any, max_lots: int, ranges: Any) -> None:
+    for row, lots in enumerate(forced):
+        ranges[row, 0, 0], ranges[row, 1, 0] = (lots / max_lots, lots / max_lots) if lots == lots else (-1.0, 1.0)
 
 
 @compiled
@@ -63,16 +77,14 @@ def observe(terms: Any, tape: Any, features: Any, account: Any, out: Any) -> Non
     size = len(out) - 1 - terms.has_stops
     start = (account.bar + 1) * (len(features) // len(tape)) - size
     for i in range(size):
-        out[i] = features[np.uint64(start + i)]
+        out[np.uint64(i)] = features[np.uint64(start + i)]
     out[size], open_profit = _account_features(terms, tape[account.bar], account)
     if terms.has_stops:
         out[size + 1] = open_profit
 
 
 @compiled
-def start(
-    terms: Any, tape: Any, features: Any, accounts: Any, row: int, first: int, last: int, out: Any
-) -> float:
+def start(terms: Any, tape: Any, features: Any, accounts: Any, row: int, first: int, last: int, out: Any) -> float:
     broker.open_account(terms[0], tape[first], accounts[row], first, last)
     observe(terms[0], tape, features, accounts[row], out)
     return _forced(terms[0], tape[first], accounts[row])
@@ -86,11 +98,12 @@ def step_one(terms: Any, tape: Any, features: Any, accounts: Any, action: float,
         raise RuntimeError("Call reset() before step(), and again when an episode has ended.")
     if not _is_valid(rules, action):
         raise ValueError("The action is outside the action space.")
-    broker.step(rules, tape[account.bar], tape[account.bar + 1], account, _lots(rules, action), None)
+    broker.step(rules, tape[account.bar], tape[account.bar + 1], account, lots_of(rules, action), None)
     observe(rules, tape, features, account, out)
     return (
-        account.pnl / rules.reward_unit, account.position, account.pnl, account.equity, _executed(rules, account, action),
-        _forced(rules, tape[account.bar], account), account.ruined, account.over and not account.ruined,
+        account.pnl / rules.reward_unit, account.position, account.pnl, account.equity,
+        _executed(rules, account, action), _forced(rules, tape[account.bar], account),
+        account.ruined, account.over and not account.ruined,
     )  # fmt: skip
 
 
@@ -108,16 +121,18 @@ def step_many(
 ) -> int:
     """Step the accounts whose episode is running, and return how many others there are."""
     rules, waiting = terms[0], 0
-    for action in actions:
-        if not _is_valid(rules, action):
+    width = len(features) // len(tape)
+    for row, account in enumerate(accounts):
+        if not _is_valid(rules, actions[row]):
             raise ValueError("An action is outside the action space.")
+        # Accounts are on different days. Touching their next bars in one pass lets the cache misses overlap.
+        ahead = min(account.bar + 1, len(tape) - 1)
+        forced[row] = tape[ahead].open + tape[ahead].clear + features[ahead * width] + features[(ahead + 1) * width - 1]
     for row, account in enumerate(accounts):
         if account.over:
             waiting += 1
             continue
-        broker.step(
-            rules, tape[account.bar], tape[account.bar + 1], account, _lots(rules, actions[row]), None
-        )
+        broker.step(rules, tape[account.bar], tape[account.bar + 1], account, lots_of(rules, actions[row]), None)
         observe(rules, tape, features, account, out[row])
         numbers[REWARD, row], numbers[POSITION, row] = account.pnl / rules.reward_unit, account.position
         numbers[PNL, row], numbers[EQUITY, row] = account.pnl, account.equity
@@ -147,7 +162,7 @@ def replay(
                 tape[account.bar],
                 tape[account.bar + 1],
                 account,
-                _lots(rules, actions[account.bar]),
+                lots_of(rules, actions[account.bar]),
                 ledger,
             )
             pnl[account.bar], position[account.bar] = account.pnl, account.position
@@ -176,11 +191,11 @@ def what_if(terms: Any, tape: Any, features: Any, accounts: Any, actions: Any, a
         decided, bar = tape[accounts[row].bar], tape[accounts[row].bar + 1]
         for column in range(actions.shape[1]):
             after[place] = accounts[row]
-            broker.step(rules, decided, bar, after[place], _lots(rules, actions[row, column]), None)
+            broker.step(rules, decided, bar, after[place], lots_of(rules, actions[row, column]), None)
             observe(rules, tape, features, after[place], out[place])
             place += 1
 
 
 def bound(kernel: Any, *example: Any) -> Any:
     """`kernel` compiled for arguments like `example`, without the type lookup on each call."""
-    return kernel if numba.config.DISABLE_JIT else kernel.compile(tuple(map(numba.typeof, example)))
+    return kernel.compile(tuple(map(numba.typeof, example)))

@@ -64,9 +64,7 @@ class Market:
         bars = synthetic_bars() if bars is None else as_bars(bars)
         pair = pair or bars.attrs.get("pair")
         if not pair:
-            raise ValueError(
-                'Neither the bars nor their file name give the pair, which sets the pip size. Pass pair="USDJPY" (--pair).'
-            )
+            raise ValueError('The data does not name its pair, which sets the pip size. Pass pair="USDJPY" (--pair).')
         self.pair = pairs.normal_name(pair)
         self.pip = self.rules.pip_size or pairs.pip_size(self.pair)
         self.synthetic: str | None = bars.attrs.get("synthetic")
@@ -80,13 +78,10 @@ class Market:
         self.tape = np.zeros(len(bars), broker.BAR)
         for role in OHLC:
             self.tape[role] = bars[role].to_numpy()
-        spread = spreads(
-            self.rules, self.pip, bars["spread"].to_numpy() if "spread" in bars else np.zeros(len(bars))
-        )
-        tradable = sessions.is_open(opens, self.has_break)
-        takes_orders = sessions.is_open(opens + self.bar_size, self.has_break)
+        spread = spreads(self.rules, self.pip, bars["spread"].to_numpy() if "spread" in bars else np.zeros(len(bars)))
+        tradable, takes_orders, clear = sessions.hours(opens, self.bar_size, self.has_break)
         self.tape["spread"], self.tape["swap_days"] = spread, sessions.swap_days(opens)
-        self.tape["tradable"], self.tape["takes_orders"] = tradable, takes_orders
+        self.tape["tradable"], self.tape["takes_orders"], self.tape["clear"] = tradable, takes_orders, clear
 
         if features is None:
             self.feature_names = list(DEFAULT_NAMES)
@@ -102,19 +97,16 @@ class Market:
         if self.bar_size >= clock.DAY:
             self.spans = np.array([[self.first_ready, len(bars) - 1]])
         else:
-            ends_in_time = opens % clock.DAY + self.bar_size <= sessions.CLOSES if self.has_break else True
-            self.spans = sessions.day_spans(self.days, takes_orders, tradable & ends_in_time)
+            self.spans = sessions.day_spans(self.days, takes_orders, clear)
         if not len(self.spans):
             raise ValueError(
-                "No trading day has two bars in open hours. Orders do not fill from 16:50 to 18:15 New York or at weekends."
+                "No trading day has two bars in open hours. Orders do not fill from 16:50 to 18:15 New York or "
+                "at weekends."
             )
-        if (
-            self.bar_size < clock.DAY
-            and self.rules.episode_days != "all"
-            and self.rules.episode_days > len(self.spans)
-        ):
+        if self.bar_size < clock.DAY and self.rules.episode_days != "all" and self.rules.episode_days > len(self.spans):
             raise ValueError(
-                f"episode_days={self.rules.episode_days} is longer than the data, which has {len(self.spans)} trading days."
+                f"episode_days={self.rules.episode_days} is longer than the data, which has {len(self.spans)} "
+                "trading days."
             )
 
     def _own_table(self, bars: pd.DataFrame) -> tuple[np.ndarray, int]:
@@ -124,7 +116,8 @@ class Market:
         ready = finite.all(axis=1)
         if not ready.any():
             raise ValueError(
-                f"Feature {self.feature_names[finite.sum(axis=0).argmin()]!r} is never ready: is its window longer than the data ({len(bars)} bars)?"
+                f"Feature {self.feature_names[finite.sum(axis=0).argmin()]!r} is never ready: is its window "
+                f"longer than the data ({len(bars)} bars)?"
             )
         if callable(self.features):
             check_no_lookahead(bars, self.features, table)
@@ -132,7 +125,8 @@ class Market:
         if not ready[first:].all():
             row = first + int(ready[first:].argmin())
             raise ValueError(
-                f"Feature {self.feature_names[finite[row].argmin()]!r} is NaN or infinite at {bars.index[row]}. Fill it from earlier bars."
+                f"Feature {self.feature_names[finite[row].argmin()]!r} is NaN or infinite at {bars.index[row]}. "
+                "Fill it from earlier bars."
             )
         values = table.to_numpy(np.float32)
         return np.ascontiguousarray(self.scaling(values) if self.scaling else values), first
@@ -169,28 +163,7 @@ class Market:
         return np.unique(days).astype("M8[D]")
 
     def terms(self, continuous: bool) -> np.ndarray:
-        rules, pip, terms = self.rules, self.pip, np.zeros(1, broker.TERMS)
-        values = {
-            "lot": rules.lot_size,
-            "max_lots": rules.max_lots,
-            "pip": pip,
-            "commission": rules.commission_pips * pip,
-            "slippage": rules.slippage_pips * pip,
-            "swap_long": rules.swap_long_pips * pip,
-            "swap_short": rules.swap_short_pips * pip,
-            "stop_loss": (rules.stop_loss_pips or np.inf) * pip,
-            "take_profit": (rules.take_profit_pips or np.inf) * pip,
-            "leverage": rules.leverage,
-            "close_out": rules.margin_close_out,
-            "capital": rules.capital or 0,
-            "reward_unit": pip * rules.lot_size * rules.max_lots / self.reward_scale,
-            "orders": rules.action_mode == "order",
-            "close_at_end": rules.close_at_end,
-            "continuous": continuous,
-            "has_stops": rules.has_stops,
-        }
-        terms[0] = tuple(values[name] for name in broker.TERMS.names or ())
-        return terms
+        return self.rules.terms(self.pip, continuous, self.reward_scale)
 
     def rewards(self, accounts: np.ndarray) -> np.ndarray:
         pips = accounts["pnl"] / (self.pip * self.rules.lot_size * self.rules.max_lots)
@@ -208,9 +181,7 @@ class Market:
             days = self.days[self.spans[:, 1]]
             spans = self.spans[(days >= first) & (days <= last)]
         if not len(spans) or spans[0, 0] >= spans[-1, 1]:
-            raise ValueError(
-                f"There are no trading days from {first.astype('M8[D]')} to {last.astype('M8[D]')}."
-            )
+            raise ValueError(f"There are no trading days from {first.astype('M8[D]')} to {last.astype('M8[D]')}.")
         start = spans[0, 0] - self.window + 1
         part = copy.copy(self)
         for name in ("times", "days", "tape", "table"):

@@ -13,7 +13,10 @@ _PANELS = {
 
 def line(history: pd.DataFrame, title: str) -> str:
     now = history.iloc[-1]
-    return f"{title} {history.index[-1]:%Y-%m-%d %H:%M} price {now['close']:g} position {now['position']:+,.0f} equity {now['equity']:,.2f}"
+    return (
+        f"{title} {history.index[-1]:%Y-%m-%d %H:%M} price {now['close']:g} position {now['position']:+,.0f} "
+        f"equity {now['equity']:,.2f}"
+    )
 
 
 def picture(history: pd.DataFrame, title: str) -> np.ndarray:

@@ -4,7 +4,10 @@ import math
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
+import numpy as np
+
 from kerasrl_fx import checks
+from kerasrl_fx.market import broker
 from kerasrl_fx.storage import storable
 
 DEFAULT_SPREAD_PIPS = 1.0
@@ -58,3 +61,28 @@ class Rules:
     @property
     def has_stops(self) -> bool:
         return self.stop_loss_pips is not None or self.take_profit_pips is not None
+
+    def terms(self, pip: float, continuous: bool, reward_scale: float = 1.0) -> np.ndarray:
+        """The rules as the broker step reads them, in price units."""
+        terms = np.zeros(1, broker.TERMS)
+        values = {
+            "lot": self.lot_size,
+            "max_lots": self.max_lots,
+            "pip": pip,
+            "commission": self.commission_pips * pip,
+            "slippage": self.slippage_pips * pip,
+            "swap_long": self.swap_long_pips * pip,
+            "swap_short": self.swap_short_pips * pip,
+            "stop_loss": (self.stop_loss_pips or np.inf) * pip,
+            "take_profit": (self.take_profit_pips or np.inf) * pip,
+            "leverage": self.leverage,
+            "close_out": self.margin_close_out,
+            "capital": self.capital or 0,
+            "reward_unit": pip * self.lot_size * self.max_lots / reward_scale,
+            "orders": self.action_mode == "order",
+            "close_at_end": self.close_at_end,
+            "continuous": continuous,
+            "has_stops": self.has_stops,
+        }
+        terms[0] = tuple(values[name] for name in broker.TERMS.names or ())
+        return terms

@@ -11,11 +11,14 @@ CLOSES = clock.DAY - 10 * clock.MINUTE  # 16:50
 _SWAP_DAYS_BEFORE = np.array([0, 1, 2, 2, 2, 3, 4])  # from Thursday; Wednesday's three complete the week
 
 
-def is_open(market_time: np.ndarray, daily_break: bool) -> np.ndarray:
+def hours(opens: np.ndarray, bar_size: int, daily_break: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For bars that open at these market times: `tradable`, `takes_orders` and `clear`, as in `broker.BAR`."""
     if not daily_break:
-        return np.ones(len(market_time), bool)
-    time_of_day = market_time % clock.DAY
-    return (time_of_day >= OPENS) & (time_of_day < CLOSES) & ~clock.is_weekend(market_time)
+        return np.ones(len(opens), bool), np.ones(len(opens), bool), np.ones(len(opens), bool)
+    start, weekday = opens % clock.DAY, ~clock.is_weekend(opens)
+    end = start + bar_size
+    tradable = weekday & (start >= OPENS) & (start < CLOSES)
+    return tradable, weekday & (end >= OPENS) & (end < CLOSES), tradable & (end <= CLOSES)
 
 
 def swap_days(market_time: np.ndarray) -> np.ndarray:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numba
 import numpy as np
 import pandas as pd
 
 from kerasrl_fx.data import clock
 from kerasrl_fx.market import broker, kernels
-from kerasrl_fx.market.broker import compiled
 from kerasrl_fx.market.market import Market
 
 TRADING_DAYS_A_YEAR = 260
@@ -40,9 +40,7 @@ class Statement:
         return pd.DataFrame(
             {
                 "net_pnl": net,
-                "realised_pnl": self.ledger.groupby("day")["realised"]
-                .sum()
-                .reindex(net.index, fill_value=0.0),
+                "realised_pnl": self.ledger.groupby("day")["realised"].sum().reindex(net.index, fill_value=0.0),
             }
         )
 
@@ -61,9 +59,7 @@ class Statement:
             "sharpe": sharpe(self.daily["net_pnl"].to_numpy()),
             "turnover": units / self.full_position / max(len(self.daily), 1),
             "hit_rate": float((closes > 0).mean()) if len(closes) else None,
-            "break_even_spread_pips": (net + float(ledger["spread"].sum())) / (units / 2 * self.pip)
-            if units
-            else None,
+            "break_even_spread_pips": (net + float(ledger["spread"].sum())) / (units / 2 * self.pip) if units else None,
         }
 
     def __repr__(self) -> str:
@@ -79,26 +75,28 @@ def sharpe(daily_pnl: np.ndarray) -> float | None:
     return float(daily_pnl.mean() / daily_pnl.std(ddof=1) * math.sqrt(TRADING_DAYS_A_YEAR))
 
 
-def settle(
-    market: Market, actions: np.ndarray, continuous: bool, episodes: np.ndarray | None = None
-) -> Statement:
-    """Play `actions[t]` at each bar t. `episodes` holds (first bar, last bar, where to stop) rows."""
-    episodes = np.ascontiguousarray(market.episodes[:, [0, 1, 1]] if episodes is None else episodes)
+def _replay(market: Market, actions: np.ndarray, continuous: bool, episodes: np.ndarray) -> tuple[Any, ...]:
     terms, accounts = market.terms(continuous), np.zeros(1, broker.ACCOUNT)
+    actions, episodes = np.ascontiguousarray(actions, np.float64), np.ascontiguousarray(episodes)
     pnl, position = np.zeros((2, len(market.tape)))
     count, fills = -1, np.zeros(256, broker.FILL)
     while count < 0:
         fills = np.zeros(8 * len(fills), broker.FILL)
-        count = kernels.replay(
-            terms,
-            market.tape,
-            accounts,
-            episodes,
-            np.ascontiguousarray(actions, np.float64),
-            pnl,
-            position,
-            fills,
-        )
+        count = kernels.replay(terms, market.tape, accounts, episodes, actions, pnl, position, fills)
+    return pnl, position, fills[:count]
+
+
+def profits(market: Market, actions: np.ndarray, continuous: bool, episodes: np.ndarray) -> np.ndarray:
+    """Only the profit of each step in the (first bar, last bar) episodes, which is much quicker."""
+    pnl = _replay(market, actions, continuous, episodes[:, [0, 1, 1]])[0]
+    return np.concatenate([pnl[first + 1 : last + 1] for first, last in episodes])
+
+
+def settle(market: Market, actions: np.ndarray, continuous: bool, episodes: np.ndarray | None = None) -> Statement:
+    """Play `actions[t]` at each bar t. `episodes` holds (first bar, last bar, where to stop) rows."""
+    episodes = market.episodes[:, [0, 1, 1]] if episodes is None else episodes
+    pnl, position, fills = _replay(market, actions, continuous, episodes)
+    terms, accounts = market.terms(continuous), np.zeros(1, broker.ACCOUNT)
     broker.open_account(terms[0], market.tape[episodes[0, 0]], accounts[0], 0, 0)
     # A daily run's first bar only opens the account, and belongs to the day before.
     skip = int(market.bar_size >= clock.DAY and episodes[0, 2] > episodes[0, 0])
@@ -110,7 +108,7 @@ def settle(
         "pnl": pnl[bars],
         "equity": accounts["equity"][0] + pnl[bars].cumsum(),
     }
-    ledger = _ledger(market, fills[:count], np.searchsorted(episodes[:, 1], fills["bar"][:count]))
+    ledger = _ledger(market, fills, np.searchsorted(episodes[:, 1], fills["bar"]))
     return Statement(
         pd.DataFrame(history, clock.index_of(market.times[bars])),
         ledger,
@@ -123,13 +121,9 @@ def _ledger(market: Market, fills: np.ndarray, episode: np.ndarray) -> pd.DataFr
     bars, swaps = fills["bar"], fills["reason"] == broker.SWAP
     times = market.times[bars] + (fills["reason"] == broker.EPISODE_END) * market.bar_size
     if swaps.any():
-        times[swaps] = clock.to_utc(
-            (market.days[bars[swaps] - 1].astype(np.int64) + 1) * clock.DAY, clock.METATRADER
-        )
+        times[swaps] = clock.to_utc((market.days[bars[swaps] - 1].astype(np.int64) + 1) * clock.DAY, clock.METATRADER)
     columns = {name: fills[name] for name in broker.FILL.names or () if name not in ("bar", "reason")}
-    closed = _first_in_first_out(
-        episode, np.ascontiguousarray(fills["units"]), np.ascontiguousarray(fills["price"])
-    )
+    closed = _first_in_first_out(episode, np.ascontiguousarray(fills["units"]), np.ascontiguousarray(fills["price"]))
     return pd.DataFrame(
         {
             "time": clock.index_of(times),
@@ -143,7 +137,7 @@ def _ledger(market: Market, fills: np.ndarray, episode: np.ndarray) -> pd.DataFr
     )
 
 
-@compiled
+@numba.njit(cache=True)
 def _first_in_first_out(episode: Any, units: Any, price: Any) -> Any:
     """For each fill, the profit on the tickets that it closes, oldest first. NaN if it closes none."""
     closed, left, oldest = np.full(len(units), np.nan), units.copy(), 0

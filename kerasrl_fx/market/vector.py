@@ -36,9 +36,7 @@ class FXVectorEnv(VectorEnv):
         self.single_observation_space, self.single_action_space = desk.observation_space, desk.action_space
         self.observation_space = batch_space(desk.observation_space, num_envs)
         self.action_space = batch_space(desk.action_space, num_envs)
-        self._generators = [
-            np.random.default_rng(None if seed is None else seed + row) for row in range(num_envs)
-        ]
+        self._generators = [np.random.default_rng(None if seed is None else seed + row) for row in range(num_envs)]
         self._shape = (num_envs, self.market.observation_size)
         self._arrays, self._everyone = desk.arrays, np.ones(num_envs, bool)
         self._everyone.flags.writeable = False
@@ -51,9 +49,7 @@ class FXVectorEnv(VectorEnv):
     def _next_span(self, row: int, options: dict[str, Any] | None) -> tuple[int, int]:
         return self.desk.draw(self._generators[row], options)
 
-    def reset(
-        self, *, seed: Any = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict[str, Any]]:
         desk = self.desk
         which = np.array((options or {}).get("reset_mask", self._everyone), bool)
         seeds = [seed + row for row in range(self.num_envs)] if isinstance(seed, int | np.integer) else seed
@@ -74,9 +70,7 @@ class FXVectorEnv(VectorEnv):
         desk, size = self.desk, self.num_envs
         actions = np.array(actions, np.float64).ravel()
         if len(actions) != size:
-            raise ValueError(
-                f"There must be one action for each of the {size} environments, not {len(actions)}."
-            )
+            raise ValueError(f"There must be one action for each of the {size} environments, not {len(actions)}.")
         if not self._begun:
             raise RuntimeError("Call reset() before step().")
         observations, numbers = np.empty(self._shape, np.float32), np.zeros((5, size))
@@ -89,15 +83,14 @@ class FXVectorEnv(VectorEnv):
             for row in np.flatnonzero(~stepped).tolist():
                 forced[row] = desk.start(row, self._next_span(row, None), observations[row])
                 numbers[EQUITY, row] = desk.accounts["equity"][row]
-        rewards = (
-            numbers[REWARD] if self.market.reward is None else self.market.rewards(desk.accounts) * stepped
-        )
+        rewards = numbers[REWARD] if self.market.reward is None else self.market.rewards(desk.accounts) * stepped
         everyone = self._everyone
         info = {
             "position": numbers[POSITION], "_position": everyone,
             "pnl": numbers[PNL], "_pnl": everyone,
             "equity": numbers[EQUITY], "_equity": everyone,
-            "executed_action": numbers[EXECUTED] if self.continuous else numbers[EXECUTED].astype(np.int64), "_executed_action": stepped,
+            "executed_action": numbers[EXECUTED] if self.continuous else numbers[EXECUTED].astype(np.int64),
+            "_executed_action": stepped,
             desk.allowed_key: desk.allowed(forced), "_" + desk.allowed_key: everyone,
         }  # fmt: skip
         return observations, rewards, flags[TERMINATED], flags[TRUNCATED], info

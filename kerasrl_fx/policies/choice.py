@@ -49,9 +49,7 @@ def as_row(q_values: Any) -> np.ndarray:
 
 def check_values(values: np.ndarray, what: str = "Q-values") -> None:
     if np.isnan(values).any():
-        raise ValueError(
-            f"The {what} contain NaN. Check the observations for NaN, or lower the learning rate."
-        )
+        raise ValueError(f"The {what} contain NaN. Check the observations for NaN, or lower the learning rate.")
 
 
 def uniform_among(candidates: np.ndarray, rng: Any) -> np.ndarray:
@@ -98,9 +96,7 @@ def _max_boltzmann(policy: Any, q: np.ndarray, rng: Any) -> np.ndarray:
 def _boltzmann_gumbel(policy: Any, q: np.ndarray, rng: Any) -> np.ndarray:
     if policy.action_counts is None:
         policy.action_counts = np.ones(q.shape[1])
-    actions: np.ndarray = np.argmax(
-        q + policy.C / np.sqrt(policy.action_counts) * rng.gumbel(size=q.shape), axis=1
-    )
+    actions: np.ndarray = np.argmax(q + policy.C / np.sqrt(policy.action_counts) * rng.gumbel(size=q.shape), axis=1)
     np.add.at(policy.action_counts, actions, 1)
     return actions
 

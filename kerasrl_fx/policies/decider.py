@@ -41,9 +41,7 @@ def chooser(policy: Any) -> Any:
 class Decider:
     """`policy` chooses, or else `default`. The limits in it and in `inherited` all hold."""
 
-    def __init__(
-        self, policy: Any, size: int, *, inherited: Any = None, default: Any = None, rng: Any = np.random
-    ):
+    def __init__(self, policy: Any, size: int, *, inherited: Any = None, default: Any = None, rng: Any = np.random):
         policies = list({id(each): each for each in (*nest(policy), *nest(inherited))}.values())
         limits = [each for each in policies if is_limit(each)]
         self.limits = LimitState(limits, size)
@@ -91,9 +89,7 @@ class Decider:
         picked = self._run(self._rule, self._q_chooser, masked, self._rng)
         rows = np.arange(len(q))
         if not choice.is_batched(self._rule) and ((picked < 0) | (picked >= q.shape[1])).any():
-            raise ValueError(
-                f"{type(self._q_chooser).__name__} chose {picked}, but there are {q.shape[1]} actions."
-            )
+            raise ValueError(f"{type(self._q_chooser).__name__} chose {picked}, but there are {q.shape[1]} actions.")
         if allowed is None:
             return picked
         actions, legal = picked, allowed[rows, picked]
@@ -146,7 +142,7 @@ class Decider:
         changes = np.count_nonzero(self.limits.commit(actions, allowed))
         for limit, radius in zip(self.limits.limits, radii, strict=True):
             blocked = np.count_nonzero(wanted_move > np.maximum(radius, limit.dead_band))
-            limit.tally += (len(actions), blocked, changes)
+            limit.tally += np.array([len(actions), blocked, changes])
 
     @staticmethod
     def _run(function: Any, *args: Any, **kwargs: Any) -> Any:

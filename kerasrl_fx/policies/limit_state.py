@@ -17,9 +17,7 @@ class LimitState:
     def __init__(self, limits: Sequence["Limit"], size: int) -> None:
         self.limits = limits
         self.observed = any(limit.observed for limit in limits)
-        starts = {
-            tuple(np.ravel(limit.initial_action)) for limit in limits if limit.initial_action is not None
-        }
+        starts = {tuple(np.ravel(limit.initial_action)) for limit in limits if limit.initial_action is not None}
         if len(starts) > 1:
             raise ValueError("Nested limits have different values of initial_action.")
         # NaN: nothing has been executed yet, so the first choice is free.
@@ -46,9 +44,7 @@ class LimitState:
         if not self.limits:
             return env_mask
         if self._start[0] == self._start[0] and self._start[0] not in range(nb_actions):
-            raise ValueError(
-                f"initial_action must be an action from 0 to {nb_actions - 1}, not {self._start[0]:g}."
-            )
+            raise ValueError(f"initial_action must be an action from 0 to {nb_actions - 1}, not {self._start[0]:g}.")
         mask = ~(np.abs(np.arange(nb_actions) - self.current) > self._radius())
         if env_mask is None:
             return mask
@@ -65,11 +61,7 @@ class LimitState:
             np.fmax(self.current - radius, -np.inf),
             np.fmin(self.current + radius, np.inf),
         )
-        return (
-            interval
-            if env_range is None
-            else np.minimum(np.maximum(interval, env_range[:, :1]), env_range[:, 1:])
-        )
+        return interval if env_range is None else np.minimum(np.maximum(interval, env_range[:, :1]), env_range[:, 1:])
 
     def project(self, actions: np.ndarray, interval: np.ndarray | None) -> np.ndarray:
         """The nearest allowed continuous actions. A move inside the dead band keeps the old action."""
@@ -105,9 +97,7 @@ class LimitState:
     def features(self, nb_actions: int, discrete: bool) -> np.ndarray:
         """What a network needs to plan around the observed limits: the current action and their state."""
         parts = [
-            limit.features(memory)
-            for limit, memory in zip(self.limits, self.memories, strict=True)
-            if limit.observed
+            limit.features(memory) for limit, memory in zip(self.limits, self.memories, strict=True) if limit.observed
         ]
         if discrete:
             current = self.current * (2 / max(nb_actions - 1, 1)) - 1

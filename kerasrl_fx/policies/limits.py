@@ -215,9 +215,7 @@ class ActionStepLimitedPolicy(Limit):
 
 def observed_size(policy: Any, action_size: int = 1) -> int:
     """How many inputs the limits with `observed=True` append to each observation."""
-    sizes = [
-        each.features(each.blank(1)).shape[1] for each in nest(policy) if is_limit(each) and each.observed
-    ]
+    sizes = [each.features(each.blank(1)).shape[1] for each in nest(policy) if is_limit(each) and each.observed]
     return action_size + sum(sizes) if sizes else 0
 
 

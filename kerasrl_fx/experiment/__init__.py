@@ -1,0 +1,1 @@
+"""Where agents meet the market: strategies, walk-forward runs, statistics and the report."""

@@ -1,0 +1,158 @@
+"""Replay of actions that were never taken.
+
+A retail order does not move the price, so one bar tells what every action would have earned from
+every account state. The broker step is asked; nothing here does any accounting.
+"""
+
+from typing import Any
+
+import numpy as np
+from rl.core import Processor
+from rl.memory import Memory
+
+from kerasrl_fx.agents.experience import Batch, Transitions
+from kerasrl_fx.market import broker, kernels
+from kerasrl_fx.market.desk import Desk
+from kerasrl_fx.policies.decider import Decider
+from kerasrl_fx.policies.limit_state import LimitState
+from kerasrl_fx.storage import storable
+
+_LONGEST_HOLD = 60  # with stops the entry price matters, so imagined positions are up to this many bars old
+
+
+@storable
+class CounterfactualMemory(Memory):
+    """A memory for DQN, DDPG or TD3 that samples bars of `env`, which must hold the training days only."""
+
+    unsaved = ("_desk",)
+
+    def __init__(self, env: Any, window_length: int = 1) -> None:
+        super().__init__(window_length)
+        env = getattr(env, "unwrapped", env)
+        self.market, self.continuous = env.market, env.continuous
+        market = self.market
+        # Each decision bar, with its episode's first and last, and the latest bar at which an order would fill.
+        episodes = [(first, last) for first, last in market.episodes if last - first >= window_length]
+        if not episodes:
+            raise ValueError(f"window_length={window_length} is longer than every episode.")
+        self.decisions = np.concatenate(
+            [
+                np.stack(np.broadcast_arrays(first, np.arange(first, last - window_length + 1), last), axis=1)
+                for first, last in episodes
+            ]
+        )
+        fills = np.append(market.tape["takes_orders"][:-1] & market.tape["tradable"][1:], False)
+        self.latest_fill = np.maximum.accumulate(np.where(fills, np.arange(len(fills)), 0))
+        self.meets_break = not market.tape["takes_orders"][self.decisions[:, 1]].all()
+        self._desk: Any = None
+
+    @property
+    def nb_entries(self) -> int:
+        return len(self.decisions)
+
+    def add(self, transitions: Transitions, agent: Any) -> None:
+        """What was really done adds nothing to what can be asked."""
+
+    def append(self, *args: Any, **kwargs: Any) -> None:
+        raise ValueError("CounterfactualMemory needs the agents in kerasrl_fx.agents, which run on Keras 3.")
+
+    def batch(self, size: int, agent: Any) -> tuple[Batch, np.ndarray]:
+        _check_processor(agent.processor)
+        self._desk = self._desk or Desk(self.market, None, None, self.continuous, 0, False, {})
+        rng, limits = agent.rng, Decider(agent.policy, 0).limits
+        if limits.limits and self.market.rules.action_mode == "order":
+            raise ValueError("Limits are about positions, and cannot be mixed with order-size actions.")
+        accounts, observation = self._imagine(size, rng)
+        limits.imagine(self._holding(accounts), rng)
+        frame, allowed = self._look(accounts, observation, limits)
+        frames = [frame]
+        for _ in range(self.window_length - 1):
+            actions = np.where(
+                rng.random(size) < 0.8,
+                self._holding(accounts),
+                self._any_action(accounts, allowed, limits, rng),
+            )
+            accounts, frame, allowed = self._try(accounts, actions[:, None], allowed, limits)
+            frames.append(frame)
+        state = np.stack(frames, axis=1)
+
+        if self.continuous:
+            actions = self._any_action(accounts, allowed, limits, rng)[:, None]
+        else:
+            actions = np.tile(np.arange(self.market.nb_actions, dtype=np.float64), (size, 1))
+        after, frame, next_allowed = self._try(accounts, actions, allowed, limits)
+        next_state = frame[:, None]
+        if self.window_length > 1:
+            next_state = np.concatenate([state[:, 1:].repeat(actions.shape[1], axis=0), next_state], axis=1)
+        results: list[Any] = [
+            self.market.rewards(after),
+            np.float32(agent.gamma) * ~after["ruined"],
+            next_state,
+            next_allowed,
+        ]
+        if not self.continuous:
+            results = [None if each is None else each.reshape(*actions.shape, *each.shape[1:]) for each in results]
+        reward, discount, next_state, next_allowed = results
+        taken = actions if self.continuous else None
+        return Batch(state, taken, reward, discount, next_state, allowed, next_allowed), accounts["bar"]
+
+    def _imagine(self, size: int, rng: Any) -> tuple[np.ndarray, np.ndarray]:
+        rules = self.market.rules
+        plans = self.decisions.take((rng.random(size) * len(self.decisions)).astype(np.int64), axis=0)
+        age = 1 + (rng.random(size) ** 2 * _LONGEST_HOLD).astype(np.int64) if rules.has_stops else 1
+        plans[:, 0] = np.maximum(self.latest_fill[np.maximum(plans[:, 1] - age, 0)], plans[:, 0])
+        entries = np.floor(rng.random(size) * self.market.nb_actions) - rules.max_lots
+        accounts, observation = (
+            np.zeros(size, broker.ACCOUNT),
+            np.empty((size, self.market.observation_size), np.float32),
+        )
+        kernels.imagine(*self._desk.arrays, plans, entries, accounts, observation)
+        return accounts, observation
+
+    def _holding(self, accounts: np.ndarray) -> np.ndarray:
+        """The action that keeps each account's position."""
+        rules = self.market.rules
+        lots = accounts["position"] / rules.lot_size * (rules.action_mode == "position")
+        return np.asarray(lots / rules.max_lots if self.continuous else lots + rules.max_lots)
+
+    def _any_action(self, accounts: np.ndarray, allowed: Any, limits: LimitState, rng: Any) -> np.ndarray:
+        if not self.continuous:
+            draws = rng.random((len(accounts), self.market.nb_actions))
+            return np.asarray((draws if allowed is None else draws * allowed).argmax(axis=1), np.float64)
+        # Holding is the one action without costs, so the critic must see it often.
+        drawn = np.where(
+            rng.random(len(accounts)) < 0.2,
+            self._holding(accounts),
+            (2.2 * rng.random(len(accounts)) - 1.1).clip(-1, 1),
+        )
+        return limits.project(drawn[:, None], allowed)[:, 0]
+
+    def _try(self, accounts: np.ndarray, actions: np.ndarray, allowed: Any, limits: LimitState) -> tuple[Any, Any, Any]:
+        """Each account after each action in its row, with what it then sees and may do."""
+        after, observation = (
+            np.empty(actions.size, broker.ACCOUNT),
+            np.empty((actions.size, self.market.observation_size), np.float32),
+        )
+        kernels.what_if(*self._desk.arrays, accounts, actions, after, observation)
+        if limits.limits:
+            limits.repeat(actions.shape[1])
+            limits.commit(actions.ravel(), allowed.repeat(actions.shape[1], axis=0))
+            rules = self.market.rules
+            executed = after["executed"] / rules.max_lots if self.continuous else after["executed"] + rules.max_lots
+            overruled = np.abs(executed - actions.ravel()) > (0.5001 / rules.max_lots if self.continuous else 0)
+            limits.overrule(overruled, executed[overruled, None])
+        return after, *self._look(after, observation, limits)
+
+    def _look(self, accounts: np.ndarray, observation: np.ndarray, limits: LimitState) -> tuple[np.ndarray, Any]:
+        nb_actions = 1 if self.continuous else self.market.nb_actions
+        given = self._desk.allowed(self._desk.forced(accounts)) if self.meets_break else None
+        allowed = limits.interval(1, given) if self.continuous else limits.mask(nb_actions, given)
+        if limits.observed:
+            observation = np.concatenate([observation, limits.features(nb_actions, not self.continuous)], axis=1)
+        return observation, allowed
+
+
+def _check_processor(processor: Any) -> None:
+    for name in ("process_step", "process_observation", "process_reward", "process_action") if processor else ():
+        if getattr(type(processor), name) is not getattr(Processor, name):
+            raise ValueError(f"Imagined steps do not pass through {name}. Give FXEnv features= or reward= instead.")

@@ -1,0 +1,75 @@
+"""The best policy on a market with a planted edge, from the MDP solver.
+
+A state is the signal (the drift on a fine grid, or the phase of the daily wave), the position and,
+under a minimum hold, the bars left to wait. Profit and costs are linear in the position, so full
+long, flat and full short are all that the best policy needs.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, special
+
+from kerasrl_fx.data import clock
+from kerasrl_fx.data.synthetic import NOISE_PIPS, Edge
+from kerasrl_fx.market.market import Market
+from kerasrl_fx.mdp import MDP
+
+_GRID, _DISCOUNT = 121, 0.998
+_SIDES = np.array([-1, 0, 1])
+
+
+def _signal_chain(edge: Edge) -> tuple[np.ndarray, sparse.csr_array]:
+    """Each signal state's expected move, in units of the noise, and the chances of the next state."""
+    if edge.kind == "time_of_day":
+        return edge.wave(np.arange(edge.bars)), sparse.csr_array(np.roll(np.eye(edge.bars), 1, axis=1))
+    decay, gain = edge.feedback()
+    drifts = np.linspace(-4.5, 4.5, _GRID) * edge.strength
+    borders = np.concatenate([[-np.inf], (drifts[1:] + drifts[:-1]) / 2, [np.inf]])
+    chances = np.diff(special.ndtr((borders - (decay + gain) * drifts[:, None]) / abs(gain)), axis=1)
+    chances[chances < 1e-5] = 0
+    return drifts, sparse.csr_array(chances / chances.sum(axis=1, keepdims=True))
+
+
+@lru_cache(maxsize=8)
+def best_policy(edge: Edge, cost: float, hold: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """The signal states' drifts, and for each (signal, position) the position to take when free to.
+
+    `cost` is that of trading one full position, in units of the noise. Positions are 0, 1 and 2 for
+    short, flat and long. After a change, the next comes `hold` bars later at the earliest.
+    """
+    drifts, chain = _signal_chain(edge)
+    position, wait, wanted = (each.ravel() for each in np.meshgrid(range(3), range(hold), range(3), indexing="ij"))
+    taken = np.where(wait > 0, position, wanted)
+    following = taken * hold + np.where(taken != position, hold - 1, np.maximum(wait - 1, 0))
+    account = sparse.csr_array((np.ones(len(taken)), (np.arange(len(taken)), following)), shape=(len(taken), 3 * hold))
+    rewards = drifts[:, None] * _SIDES[taken] - cost * np.abs(taken - position)
+    _, policy = MDP(sparse.kron(chain, account), rewards.reshape(-1, 3), _DISCOUNT).value_iteration(tolerance=1e-2)
+    return drifts, policy.reshape(len(drifts), 3, hold)[:, :, 0]
+
+
+def planted_edge(bars: pd.DataFrame, market: Market) -> Edge | None:
+    """The edge in `bars`, if the account's rules are ones that the solver covers."""
+    rules = market.rules
+    solvable = market.bar_size == clock.MINUTE and rules.action_mode == "position" and not rules.has_stops
+    return Edge(**bars.attrs["edge"]) if solvable and "edge" in bars.attrs else None
+
+
+def best_actions(edge: Edge, bars: pd.DataFrame, market: Market, episodes: np.ndarray, hold: int = 1) -> np.ndarray:
+    """The best policy's action at each bar of `market`, which was made from all of `bars`."""
+    rules = market.rules
+    cost_pips = float(np.median(market.tape["spread"])) / market.pip / 2 + rules.commission_pips + rules.slippage_pips
+    drifts, policy = best_policy(edge, round(cost_pips / NOISE_PIPS, 9), hold)
+    if edge.kind == "time_of_day":
+        signal = (clock.market_time(market.times) % clock.DAY // clock.MINUTE + 1) % edge.bars
+    else:
+        signal = np.searchsorted((drifts[1:] + drifts[:-1]) / 2, edge.drift(bars))
+    table, actions = policy.tolist(), np.zeros(len(signal))
+    for first, last in episodes:
+        position, free_at = 1, first
+        for bar in range(first, last):
+            if bar >= free_at and table[signal[bar]][position] != position:
+                position, free_at = table[signal[bar]][position], bar + hold
+            actions[bar] = position * rules.max_lots
+    return actions

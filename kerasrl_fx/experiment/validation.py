@@ -1,0 +1,91 @@
+"""Keep the checkpoint that does best on held-out days, and stand aside unless it beats chance there."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+from rl.policy import Policy
+from scipy import special
+
+from kerasrl_fx import checks
+from kerasrl_fx.agents.callbacks import Evaluation
+from kerasrl_fx.experiment.backtest import play
+from kerasrl_fx.market.market import Market
+from kerasrl_fx.market.statement import profits
+from kerasrl_fx.storage import storable
+
+_PIECES, _SHORTEST_PIECE = 24, 100
+
+
+@storable
+class StandAside(Policy):
+    """Always flat."""
+
+    def __init__(self, replaced: Any) -> None:
+        self.replaced = replaced
+
+    def select_action(self, q_values: Any = None, action: Any = None) -> Any:
+        return np.zeros_like(action) if q_values is None else len(q_values) // 2
+
+
+class Validation(Evaluation):
+    """A callback. `env` holds days that come after the training days, with the same rules and features.
+
+    Every `interval` steps the agent trades them. It ends with the weights that earned most, and with
+    a test policy that stays flat unless a one-sided t-test on their profit per bar passes at
+    `significance` divided by the number of checkpoints.
+    """
+
+    def __init__(self, env: Any, interval: int, significance: float = 0.05) -> None:
+        super().__init__(env, interval)
+        self.market = env if isinstance(env, Market) else env.unwrapped.market
+        self.significance = checks.number("significance", significance, 0, 1)
+        self._pieces = _cut(self.market)
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        super().on_train_begin(logs)
+        trained = getattr(getattr(self.env, "unwrapped", None), "market", None)
+        if (
+            trained is not None
+            and np.intersect1d(trained.dates, self.market.dates).size
+            and trained.synthetic == self.market.synthetic
+        ):
+            raise ValueError("The validation days overlap the training days.")
+        if isinstance(self.model.test_policy, StandAside):
+            self.model.test_policy = self.model.test_policy.replaced
+        self.t_statistics: dict[int, float] = {}
+
+    def score(self) -> float:
+        actions = play(self.model, self.market, self._pieces)
+        pnl = profits(self.market, actions, self.model.continuous, self._pieces)
+        self._nb_bars = len(pnl)
+        self.t_statistics[self.model.step] = (
+            pnl.mean() / pnl.std(ddof=1) * math.sqrt(len(pnl)) if len(pnl) > 1 and pnl.std() else 0.0
+        )
+        return float(pnl.sum())
+
+    def on_train_end(self, logs: Any = None) -> None:
+        super().on_train_end(logs)
+        self.t_statistic = self.t_statistics[self.best_step] if self.best_step is not None else 0.0
+        chance = (
+            special.stdtr(self._nb_bars - 1, -self.t_statistic) * len(self.scores) if self.t_statistic > 0 else math.inf
+        )
+        self.stood_aside = not chance <= self.significance
+        if self.stood_aside:
+            self.model.test_policy = StandAside(self.model.test_policy)
+
+
+def _cut(market: Market) -> np.ndarray:
+    """The episodes in pieces that can be played side by side. Each pays to close, which only understates an edge."""
+    episodes = market.episodes
+    length = max(_SHORTEST_PIECE, math.ceil(np.diff(episodes).sum() / _PIECES))
+    pieces: list[tuple[int, int]] = []
+    for first, last in episodes:
+        edges = np.linspace(first, last, max(1, round((last - first) / length)) + 1).astype(np.int64)
+        # A cut inside the daily break would close at prices that nobody can trade.
+        edges = edges[
+            market.tape["takes_orders"][edges] & market.tape["clear"][edges] | (edges == first) | (edges == last)
+        ]
+        pieces += itertools.pairwise(edges)
+    return np.array(pieces)
