@@ -99,9 +99,7 @@ def keras_rl(library, algorithm, n):
         x = keras.layers.Concatenate()(x) if len(x) > 1 else x[0]
         for _ in range(2):
             x = keras.layers.Dense(64, "relu")(x)
-        return keras.Model(
-            inputs if len(inputs) > 1 else inputs[0], keras.layers.Dense(outputs, activation)(x)
-        )
+        return keras.Model(inputs if len(inputs) > 1 else inputs[0], keras.layers.Dense(outputs, activation)(x))
 
     state, action = keras.Input((1, INPUTS)), keras.Input((1,))
     memory = SequentialMemory(50_000, window_length=1)
@@ -109,9 +107,16 @@ def keras_rl(library, algorithm, n):
         agent = DQNAgent(network([state], ACTIONS), nb_actions=ACTIONS, memory=memory, nb_steps_warmup=WARMUP)
     else:
         agent = DDPGAgent(
-            1, network([state], 1, "tanh"), network([action, state], 1), action, memory, batch_size=128,
-            nb_steps_warmup_actor=WARMUP, nb_steps_warmup_critic=WARMUP, random_process=GaussianWhiteNoiseProcess(sigma=0.1),
-        )  # fmt: skip
+            1,
+            network([state], 1, "tanh"),
+            network([action, state], 1),
+            action,
+            memory,
+            batch_size=128,
+            nb_steps_warmup_actor=WARMUP,
+            nb_steps_warmup_critic=WARMUP,
+            random_process=GaussianWhiteNoiseProcess(sigma=0.1),
+        )
     agent.compile((keras.optimizers if library == "kerasrl_fx" else keras.optimizers.legacy).Adam(1e-3))
     env = OldEnv() if n == 1 else gymnasium_vector(algorithm, n)
 
@@ -125,10 +130,15 @@ def keras_rl(library, algorithm, n):
 def baselines(library, algorithm, n):
     module = __import__({"sb3": "stable_baselines3", "sbx": "sbx"}[library])
     model = getattr(module, algorithm.upper())(
-        "MlpPolicy", sb3_vector(algorithm, n), buffer_size=50_000, learning_starts=WARMUP, train_freq=1, gradient_steps=n,
+        "MlpPolicy",
+        sb3_vector(algorithm, n),
+        buffer_size=50_000,
+        learning_starts=WARMUP,
+        train_freq=1,
+        gradient_steps=n,
         batch_size=32 if algorithm == "dqn" else 128,
         policy_kwargs={"net_arch": [64, 64]},
-    )  # fmt: skip
+    )
     return lambda steps: model.learn(steps, reset_num_timesteps=False)
 
 

@@ -12,6 +12,7 @@ from kerasrl_fx.agents import losses, networks
 from kerasrl_fx.agents.dqn import DQNAgent
 from kerasrl_fx.agents.experience import Batch
 from kerasrl_fx.agents.player import Player
+from kerasrl_fx.compat.keras_rl import seeded_weights
 from kerasrl_fx.storage import storable
 
 # Which members learn from a transition is looked up by its id, so that it never changes.
@@ -42,7 +43,7 @@ class BootstrappedDQNAgent(DQNAgent):
         self.prior_scale = checks.number("prior_scale", prior_scale, 0)
         self.keep_probability = checks.number("keep_probability", keep_probability, 0.01, 1)
         inputs = networks.inputs_of(networks.clone(self.model, self.custom_model_objects))
-        with networks.seeded_weights(self.rng.randint(2**31 - 1)):
+        with seeded_weights(self.rng.randint(2**31 - 1)):
             members = [
                 self._copy(f"member_{i}")(inputs) + prior_scale * self._copy(f"prior_{i}", False)(inputs)
                 for i in range(nb_members)

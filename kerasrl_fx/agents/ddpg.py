@@ -11,7 +11,7 @@ from kerasrl_fx.agents import losses, networks, noise
 from kerasrl_fx.agents.experience import Batch
 from kerasrl_fx.agents.off_policy import OffPolicyAgent
 from kerasrl_fx.agents.player import Player
-from kerasrl_fx.compat.keras_rl import ORIGINALS
+from kerasrl_fx.compat.keras_rl import ORIGINALS, seeded_weights
 from kerasrl_fx.storage import storable
 
 
@@ -179,5 +179,5 @@ class TD3Agent(DDPGAgent):
         self.policy_delay = checks.whole("policy_delay", policy_delay)
         self.target_noise = checks.number("target_noise", target_noise, 0)
         self.target_noise_clip = checks.number("target_noise_clip", target_noise_clip, 0)
-        with networks.seeded_weights(self.rng.randint(2**31 - 1)):
+        with seeded_weights(self.rng.randint(2**31 - 1)):
             self.critics.append(networks.clone(self.critic, self.custom_model_objects))

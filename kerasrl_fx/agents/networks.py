@@ -1,29 +1,12 @@
 """Copying, extending, checking and training Keras models."""
 
-import random
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from kerasrl_fx import checks
-
-
-@contextmanager
-def seeded_weights(seed: int) -> Iterator[None]:
-    """Models built in this block start from the same weights.
-
-    Keras draws initialiser seeds from `random`. `keras.utils.set_random_seed` would also throw away
-    every compiled program.
-    """
-    before = random.getstate()
-    random.seed(int(seed))
-    try:
-        yield
-    finally:
-        random.setstate(before)
 
 
 def clone(model: Any, custom_objects: dict[str, Any] | None = None) -> Any:

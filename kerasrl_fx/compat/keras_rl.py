@@ -1,8 +1,9 @@
 """Makes keras-rl2 1.0.5 import and run on every TensorFlow from 2.10 on."""
 
+import random
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib import import_module
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -33,6 +34,15 @@ def require_keras_3() -> None:
     backend = import_module("keras").backend.backend()
     if backend != "tensorflow":
         raise ImportError(f"kerasrl_fx's agents need KERAS_BACKEND=tensorflow, not {backend}.")
+
+
+def seeded_weights(seed: int) -> AbstractContextManager[None]:
+    """Keras 3 models built in this block start from the same weights.
+
+    `keras.utils.set_random_seed` would throw away every compiled program, and seeds the global
+    `random`, which other threads (a Dask worker's) draw from too.
+    """
+    return _lent(import_module("keras.src.random.seed_generator"), "python_random", random.Random(int(seed)))
 
 
 def mend() -> None:

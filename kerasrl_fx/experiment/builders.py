@@ -9,7 +9,7 @@ from rl.policy import EpsGreedyQPolicy
 from rl.random import GaussianWhiteNoiseProcess
 
 from kerasrl_fx import agents
-from kerasrl_fx.agents.networks import seeded_weights
+from kerasrl_fx.compat.keras_rl import seeded_weights
 from kerasrl_fx.experiment.counterfactual import CounterfactualMemory
 from kerasrl_fx.experiment.models import DefaultModels
 from kerasrl_fx.experiment.strategies import Learning, Strategy

@@ -108,7 +108,8 @@ class Trader:
         )
 
         account = state.account[0]
-        if not account["over"] and state.days_left == 1 and (day != day_before or not clear):
+        past_the_close = day != day_before or (not clear and opens % clock.DAY >= sessions.OPENS)
+        if not account["over"] and state.days_left == 1 and past_the_close:
             account["over"], state.ended_on = True, day_before  # the day's last bar never came
         state.days_left -= day != day_before
         observation = np.empty(len(row) + 1 + rules.has_stops, np.float32)

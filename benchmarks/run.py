@@ -1,0 +1,86 @@
+"""Reproduces every figure in docs/benchmarks.md. The peers get environments of their own under .venv-peers/.
+
+    python benchmarks/run.py FOLDER [SECTION...]
+
+FOLDER holds HistData's USD/JPY minutes for 2018 to 2020, as HISTDATA_COM_MT_USDJPY_M1<year>.zip.
+All sections together take about two hours on two cores. Run nothing else meanwhile.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+PEERS = {
+    "peers": ["torch==2.13.0", "stable-baselines3", "sbx-rl", "gym-anytrading"],
+    "keras-rl2": ["tensorflow==2.12.*"],  # needs Python 3.10 or 3.11
+}
+ENVIRONMENT = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
+
+
+def python_for(library):
+    if library == "kerasrl_fx":
+        return sys.executable
+    name = "keras-rl2" if library == "keras-rl2" else "peers"
+    home = HERE.parent / ".venv-peers" / name
+    if not (home / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        subprocess.run([home / "bin/pip", "install", "-q", *PEERS[name], "-e", HERE.parent], check=True)
+        (home / "ready").touch()
+    return home / "bin/python"
+
+
+def measure(library, script, *arguments, one_core=False):
+    command = [*(["taskset", "-c", "0"] if one_core else []), python_for(library), HERE / script, *map(str, arguments)]
+    output = subprocess.run(command, env=ENVIRONMENT, stdout=subprocess.PIPE, text=True, check=True).stdout
+    print(script, *arguments, json.loads(output.splitlines()[-1]), flush=True)
+
+
+def agents(data):
+    for algorithm in ("dqn", "ddpg"):
+        measure("keras-rl2", "agent_speed.py", "keras-rl2", algorithm, 1)
+        for nb_envs in (1, 32):
+            for library in ("kerasrl_fx", "sbx", "sb3"):
+                measure(library, "agent_speed.py", library, algorithm, nb_envs)
+
+
+def market(data):
+    measure("peers", "market_speed.py", data[2019])
+
+
+def control(data):
+    for agent in ("dqn", "a2c", "ddpg", "td3", "a3c", "bootstrapped-dqn", "sarsa", "reinforce", "qac"):
+        for library in ("kerasrl_fx", "sb3") if agent in ("dqn", "a2c", "ddpg", "td3") else ("kerasrl_fx",):
+            measure(library, "control.py", library, agent, *range(5), one_core=True)
+
+
+def edge(data):
+    for section in ("planted", "limited", "noise"):
+        measure("kerasrl_fx", "edge.py", section)
+    for library in ("kerasrl_fx", "sb3", "sbx"):
+        measure(library, "edge.py", "race", library, one_core=True)
+
+
+def entry_points(data):
+    for arguments in (["commands"], ["calls"], ["networks"], ["default", data[2019]], ["year", data[2019]]):
+        measure("kerasrl_fx", "entry_points.py", *arguments)
+    measure("keras-rl2", "keras_rl2_fold.py", data[2019])
+
+
+def real_prices(data):
+    for year in (2019, 2020):
+        with tempfile.TemporaryDirectory() as out:
+            flags = ["--from", f"{year}-01-01", "--to", f"{year}-12-31", "--jobs", "2", "--out", out]
+            subprocess.run([sys.executable, "-m", "kerasrl_fx", "run", *data.values(), *flags], check=True)
+
+
+if __name__ == "__main__":
+    sections = {each.__name__: each for each in (agents, market, control, edge, entry_points, real_prices)}
+    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(sections):
+        sys.exit(f"{__doc__}\nSections: {', '.join(sections)}")
+    files = {year: Path(sys.argv[1], f"HISTDATA_COM_MT_USDJPY_M1{year}.zip").resolve() for year in (2018, 2019, 2020)}
+    for name in sys.argv[2:] or sections:
+        sections[name](files)

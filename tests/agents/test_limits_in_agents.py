@@ -1,0 +1,152 @@
+import functools
+
+import numpy as np
+import pytest
+from fx_helpers import most_changes
+from gymnasium.vector import SyncVectorEnv
+from gymnasium.wrappers import TimeLimit
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rl_helpers import CONTINUOUS, DISCRETE, Counter, Recorder, build
+
+from kerasrl_fx import FXEnv, synthetic_bars
+from kerasrl_fx.market.market import Market
+from kerasrl_fx.policies import (
+    ActionChangeLimitedPolicy,
+    ActionStepLimitedPolicy,
+    EpsGreedyCustomQPolicy,
+    attach,
+    observed_size,
+)
+
+from rl.memory import SequentialMemory  # isort: skip
+from rl.policy import EpsGreedyQPolicy, Policy  # isort: skip
+
+MARKET = Market(synthetic_bars(2))
+SIZE = MARKET.observation_size
+
+
+def recorded(continuous, length=40):
+    return Recorder(TimeLimit(FXEnv(MARKET, continuous=continuous, random_start=True, seed=0), length))
+
+
+@functools.cache
+def agent_of(kind):
+    return build(kind, SIZE, 11, rate=1e-3)
+
+
+def check_limits(kind, nb_envs, max_changes, window, max_step):
+    continuous, agent = kind in CONTINUOUS, agent_of(kind)
+    flat, unit = (0.0, 0.2) if continuous else (5, 1)
+    agent.policy = ActionChangeLimitedPolicy(ActionStepLimitedPolicy(None, max_step * unit), max_changes, window, flat)
+    recorders = [recorded(continuous, 20 + 7 * i) for i in range(nb_envs)]
+    env = recorders[0] if nb_envs == 1 else SyncVectorEnv([lambda each=each: each for each in recorders])
+    agent.fit([env] if kind == "a3c" else env, 250, verbose=0)
+    agent.test(env, 4, verbose=0)
+    episodes = [np.ravel(actions) for each in recorders for actions in each.episodes if actions]
+    assert max(most_changes(actions, window, flat) for actions in episodes) <= max_changes
+    assert max(np.abs(np.diff(actions, prepend=flat)).max() for actions in episodes) <= max_step * unit + 1e-6
+    assert any((actions != flat).any() for actions in episodes)
+
+
+@pytest.mark.parametrize("kind", ["dqn", "ddpg"])
+@pytest.mark.parametrize("nb_envs", [1, 3])
+@settings(max_examples=8)
+@given(st.integers(1, 3), st.integers(1, 15), st.integers(1, 4))
+def test_no_limit_is_ever_broken(kind, nb_envs, max_changes, window, max_step):
+    check_limits(kind, nb_envs, max_changes, window, max_step)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in DISCRETE + CONTINUOUS if kind not in ("dqn", "ddpg")])
+def test_every_agent_takes_limits(kind):
+    check_limits(kind, 3, 2, 10, 2)
+
+
+@pytest.mark.parametrize("kind", ["dqn", "ddpg"])
+def test_replay_holds_the_executed_actions(kind):
+    agent, env = (
+        attach(ActionChangeLimitedPolicy(None, 1, 7), build(kind, SIZE, 11)),
+        recorded(kind == "ddpg"),
+    )
+    agent.fit(env, 15, verbose=0)
+    assert np.array_equal(agent.memory.actions, env.episodes[0])
+
+
+def test_a_test_does_not_explore():
+    agent = build("dqn", SIZE, 11, policy=ActionChangeLimitedPolicy(EpsGreedyQPolicy(1), 1, 5))
+    first, second = recorded(False), recorded(False)
+    agent.test(first, verbose=0), agent.test(second, verbose=0)
+    assert first.episodes == second.episodes
+
+
+def test_epsilon_greedy_against_the_threshold_inside_dqn():
+    def frequencies(policy):
+        agent = build("dqn", SIZE, 5, rate=0.0, policy=policy)
+        agent.model.layers[-1].set_weights([np.zeros((16, 5)), np.array([1.2, 0.8, 1.1, 0.2, 0.5])])
+        agent.fit(FXEnv(synthetic_bars(2), max_lots=2), 4000, verbose=0)
+        return np.bincount(agent.memory.actions, minlength=5) / 4000
+
+    assert frequencies(EpsGreedyQPolicy(0.99)) == pytest.approx([0.208, 0.198, 0.198, 0.198, 0.198], abs=0.025)
+    ours = frequencies(EpsGreedyCustomQPolicy(0.99, 1.0))
+    assert ours[[0, 2]] == pytest.approx([0.505, 0.495], abs=0.025)
+    assert ours[[1, 3, 4]].sum() == 0
+
+
+class Always(Policy):
+    def select_action(self, q_values):
+        return 1
+
+
+class Stops(Counter):
+    """Forces action 0 on the fourth step."""
+
+    def step(self, action):
+        *rest, _ = super().step(action)
+        return *rest, {"executed_action": 0 if self.t == 5 else action}
+
+
+@pytest.mark.parametrize(("max_changes", "expected"), [(1, [1, 1, 1, 1, 0, 0, 1, 1]), (2, [1] * 8)])
+def test_a_forced_exit_is_free_and_re_entering_is_not(max_changes, expected):
+    env = Recorder(Stops(8))
+    build("dqn", 1, policy=ActionChangeLimitedPolicy(Always(), max_changes, 6, initial_action=0)).fit(env, 8, verbose=0)
+    assert env.episodes[0] == expected
+
+
+class Masked(Counter):
+    """Allows only action 0 on odd steps, and only action 1 on even ones."""
+
+    def reset(self, **kwargs):
+        return super().reset(**kwargs)[0], {"action_mask": np.array([1, 0], np.int8)}
+
+    def step(self, action):
+        *rest, _ = super().step(action)
+        return *rest, {"action_mask": np.array([self.t % 2, 1 - self.t % 2], np.int8)}
+
+
+@pytest.mark.parametrize("policy", [EpsGreedyQPolicy(1), Always(), ActionChangeLimitedPolicy(None, 1, 99)])
+def test_an_environments_mask_rules_acting_and_the_target(policy):
+    agent, env = build("dqn", 1, policy=policy), Recorder(Masked(4))
+    agent.fit(env, 8, verbose=0)
+    assert env.episodes == [[0, 1, 0, 1]] * 2
+    batch, _ = agent.memory.batch(20, agent)
+    assert (batch.next_allowed.argmax(axis=1) == 1 - batch.action).all()
+
+
+def test_an_observed_limit_shows_its_state():
+    policy = ActionChangeLimitedPolicy(Always(), 1, 4, initial_action=0, observed=True)
+    memory = SequentialMemory(9, window_length=1)
+    build("dqn", 1 + observed_size(policy), policy=policy, memory=memory).fit(Counter(), 5, verbose=0)
+    # The count, the current action, the wait as a share of the window, and whether it is locked.
+    assert memory.observations.tolist() == [
+        [1, -1, 0, 0],
+        [2, 1, 0.75, 1],
+        [3, 1, 0.5, 1],
+        [4, 1, 0.25, 1],
+        [5, 1, 0, 0],
+    ]
+
+
+def test_limits_refuse_order_sizes():
+    agent = build("dqn", SIZE, 11, policy=ActionStepLimitedPolicy(None, 1))
+    with pytest.raises(ValueError, match="order sizes"):
+        agent.fit(FXEnv(synthetic_bars(1), action_mode="order"), 5, verbose=0)

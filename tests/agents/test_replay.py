@@ -1,0 +1,94 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import TimeLimit
+from hypothesis import given
+from hypothesis import strategies as st
+from rl_helpers import Counter, build
+
+from kerasrl_fx.agents import NStepMemory, PrioritizedMemory
+from kerasrl_fx.agents.replay import ReplayMemory
+
+from rl.memory import SequentialMemory  # isort: skip
+
+SAMPLER = SimpleNamespace(rng=np.random.RandomState(0), gamma=0.5)
+
+
+def filled(memory, env, steps, **options):
+    agent = build("dqn", 1, memory=memory, nb_steps_warmup=10**6, **options)
+    agent.fit(env, steps, verbose=0)
+    return agent
+
+
+def assert_true_transitions(batch, window):
+    """On `Counter`, a state is the run of numbers up to the reward, with zeros before the episode."""
+    expected = np.maximum(batch.reward[:, None] + np.arange(1 - window, 2), 0)
+    assert batch.state[..., 0].tolist() == expected[:, :-1].tolist()
+    assert batch.next_state[..., 0].tolist() == expected[:, 1:].tolist()
+
+
+@pytest.mark.parametrize("mode", list(AutoresetMode))
+@pytest.mark.parametrize("interval", [1, 3])
+def test_interleaved_environments_give_true_windows(mode, interval):
+    memory = SequentialMemory(37, window_length=3)
+    env = SyncVectorEnv([lambda n=n: Counter(n) for n in (2, 5, 7)], autoreset_mode=mode)
+    filled(memory, env, 200, memory_interval=interval)
+    batch, _ = memory.batch(500, SAMPLER)
+    assert memory.nb_entries == 37
+    assert_true_transitions(batch, 3)
+    assert set(batch.reward[batch.discount == 0]) <= {2, 5, 7}
+    assert (batch.discount[batch.reward == 7] == 0).all()
+
+
+class Subclass(SequentialMemory):
+    pass
+
+
+@pytest.mark.parametrize("kind", [SequentialMemory, Subclass])
+def test_time_limits_and_unfinished_fits_leave_no_false_transition(kind):
+    agent = filled(kind(500, window_length=2), TimeLimit(Counter(99), 4), 42)
+    agent.fit(Counter(99), 42, nb_max_episode_steps=5, verbose=0)
+    batch, _ = agent._batches.batch(60, SAMPLER)
+    assert_true_transitions(batch, 2)
+    assert (batch.discount == 0.5).all()
+
+
+def test_n_step_on_paper():
+    memory = NStepMemory(100, n_steps=3)
+    filled(memory, SyncVectorEnv([lambda: Counter(4)] * 2), 8)
+    batch, _ = memory.batch(100, SAMPLER)
+    found = set(zip(batch.state.ravel(), batch.reward, batch.discount, batch.next_state.ravel(), strict=True))
+    assert found == {(1, 1 + 1 + 0.75, 0.125, 4), (2, 2 + 1.5 + 1, 0, 5), (3, 3 + 2, 0, 5), (4, 4, 0, 5)}
+
+
+def test_priorities_set_frequencies_and_weights():
+    memory = PrioritizedMemory(5, alpha=0.5, beta=1)
+    filled(memory, Counter(9), 3)
+    memory.update_priorities(np.arange(3), np.array([1, -4, 25]))
+    batch, ids = memory.batch(20_000, SAMPLER)
+    assert np.bincount(ids) / 20_000 == pytest.approx([1 / 8, 2 / 8, 5 / 8], abs=0.01)
+    assert batch.weight == pytest.approx(np.array([1, 1 / 2, 1 / 5])[ids], rel=1e-4)
+
+
+@given(st.lists(st.integers(1, 6), min_size=2, max_size=6), st.integers(1, 3))
+def test_appending_by_hand_agrees_with_keras_rl(lengths, window):
+    ours, theirs, count = ReplayMemory(99, window), SequentialMemory(99, window_length=window), 0
+    for length in [5, *lengths]:
+        for step in range(length + 1):
+            count += 1
+            for memory in (ours, theirs):
+                memory.append(np.array([count], float), count % 2, count, step == length - 1)
+    by_reward = {each.reward: each for each in ours.sample(ours.nb_entries, np.arange(ours.nb_entries))}
+    for expected in theirs.sample(4):
+        for field, value in zip(by_reward[expected.reward], expected, strict=True):
+            assert np.array_equal(field, value)
+
+
+def test_a_memory_filled_beforehand_keeps_its_entries():
+    memory = SequentialMemory(99, window_length=1)
+    for step in range(4):
+        memory.append([step], 1, 10 + step, False)
+    assert build("dqn", 1, memory=memory).memory is memory
+    assert memory.rewards.tolist() == [10, 11, 12]

@@ -1,0 +1,167 @@
+import json
+import zipfile
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from fx_helpers import python
+from rl_helpers import Counter, build
+
+import kerasrl_fx
+from kerasrl_fx import FXEnv, FXVectorEnv, agents, synthetic_bars
+from kerasrl_fx.policies import ActionChangeLimitedPolicy, EpsGreedyCustomQPolicy
+
+from rl.memory import SequentialMemory  # isort: skip
+from rl.policy import LinearAnnealedPolicy, Policy  # isort: skip
+from rl.random import OrnsteinUhlenbeckProcess  # isort: skip
+
+CASES = {
+    "dqn": lambda: {
+        "policy": ActionChangeLimitedPolicy(
+            LinearAnnealedPolicy(EpsGreedyCustomQPolicy(q_th=-9), "eps", 1, 0, 0, 400), 2, 9
+        ),
+        "memory": agents.PrioritizedMemory(150, 2, n_steps=2),
+        "enable_dueling_network": True,
+        "seed": None,
+    },
+    "td3": lambda: {
+        "random_process": OrnsteinUhlenbeckProcess(0.15, sigma_min=0.1),
+        "target_model_update": 30,
+    },
+    "bootstrapped": lambda: {"nb_members": 2},
+    **dict.fromkeys(["sarsa", "reinforce", "a2c-c", "qac"], dict),
+}
+CONTINUE = """
+import sys, kerasrl_fx as fx
+for kind in sys.argv[2:]:
+    agent, bars = fx.load(f"{sys.argv[1]}/{kind}"), fx.synthetic_bars(3).iloc[::30]
+    env = fx.FXEnv(bars) if kind == "dqn" else fx.FXVectorEnv(bars, 3, continuous=agent.continuous, random_start=True)
+    agent.fit(env, 400 - agent.step, verbose=0)
+    agent.save(f"{sys.argv[1]}/{kind}")
+"""
+
+
+def test_training_continued_in_another_process_equals_an_unbroken_run(tmp_path):
+    def trained(kind, steps):
+        np.random.seed(1)
+        agent, bars = build(kind, 18, 11, rate=1e-3, **CASES[kind]()), synthetic_bars(3).iloc[::30]
+        env = (
+            FXEnv(bars, seed=0)
+            if kind == "dqn"
+            else FXVectorEnv(bars, 3, continuous=agent.continuous, random_start=True)
+        )
+        agent.fit(env, steps, verbose=0)
+        return agent
+
+    for kind in CASES:
+        trained(kind, 211).save(tmp_path / kind)
+    python(CONTINUE, tmp_path, *CASES)
+    for kind in CASES:
+        unbroken, continued = trained(kind, 400), kerasrl_fx.load(tmp_path / kind)
+        assert continued.step == unbroken.step
+        for one, other in zip(unbroken.variables(), continued.variables(), strict=True):
+            assert np.array_equal(one.numpy(), other.numpy()), (kind, one.path)
+
+
+class Halve(keras.layers.Layer):
+    def call(self, x):
+        return x / 2
+
+
+class Alternate(Policy):
+    calls = 0
+
+    def select_action(self, q_values):
+        self.calls += 1
+        return self.calls % 2
+
+
+def test_own_code_is_stored_by_name(tmp_path):
+    model = keras.Sequential(
+        [
+            keras.Input((1, 1)),
+            Halve(),
+            keras.layers.Flatten(),
+            keras.layers.Dropout(0.1),
+            keras.layers.Dense(2),
+        ]
+    )
+    agent = agents.DQNAgent(
+        model, Alternate(), nb_actions=2, memory=SequentialMemory(10**6, window_length=1), nb_steps_warmup=2
+    )
+    agent.compile(keras.optimizers.Adam(keras.optimizers.schedules.ExponentialDecay(0.1, 5, 0.5)), metrics=["mae"])
+    agent.fit(Counter(), 7, verbose=0)
+    agent.save(tmp_path / "agent")
+    assert (tmp_path / "agent").stat().st_size < 100_000
+    with pytest.raises(ValueError, match='"Alternate": Alternate, "Halve": Halve'):
+        kerasrl_fx.load(tmp_path / "agent")
+    loaded = kerasrl_fx.load(tmp_path / "agent", {"Halve": Halve, "Alternate": Alternate})
+    assert (loaded.policy.calls, loaded.policy.agent, loaded.memory.nb_entries) == (7, loaded, 7)
+    assert float(loaded.optimizers[0].learning_rate) == float(agent.optimizers[0].learning_rate)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    build("dqn", 1).save(tmp_path / "agent")
+    return tmp_path / "agent"
+
+
+def rewrite(path, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    members["agent.json"] = change(members["agent.json"].decode())
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+
+
+def test_a_failed_write_leaves_the_earlier_file(saved, monkeypatch):
+    def full_disk(*args, **kwargs):
+        raise OSError(28, "No space left on device")
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(np, "save", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        build("dqn", 1, seed=1).save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_newer_or_damaged_file(saved):
+    whole = saved.read_bytes()
+    for damaged in (b"", whole[:-100], whole[:300] + b"?" + whole[301:]):
+        saved.write_bytes(damaged)
+        with pytest.raises(ValueError, match="damaged"):
+            kerasrl_fx.load(saved)
+    saved.write_bytes(whole)
+    rewrite(saved, lambda text: json.dumps(json.loads(text) | {"format_version": 99}))
+    with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
+        kerasrl_fx.load(saved)
+
+
+def test_a_file_cannot_name_classes_that_are_not_on_the_list(saved):
+    rewrite(saved, lambda text: text.replace("EpsGreedyQPolicy", "subprocess.Popen"))
+    with pytest.raises(ValueError, match=r"subprocess\.Popen"):
+        kerasrl_fx.load(saved)
+
+
+@pytest.mark.parametrize("name", ["weights.h5f", "weights.h5", "w.weights.h5"])
+def test_weights_under_keras_rl_names(tmp_path, name):
+    one, other = build("ddpg", 1), build("ddpg", 1, seed=1)
+    one.save_weights(tmp_path / name)
+    other.load_weights(str(tmp_path / name))
+    assert all(map(np.array_equal, one.get_weights(), other.get_weights()))
+    assert all(map(np.array_equal, one.actor.get_weights(), other.target_actor.get_weights()))
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        other.save_weights(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["dqn-v1", "td3-v1", "a2c-v1"])
+def test_agents_stored_in_format_1_open_and_go_on(name):
+    stored = Path(__file__).parents[1] / "stored"
+    agent, bars = kerasrl_fx.load(stored / f"{name}.agent"), synthetic_bars(4, edge="trend").iloc[::30]
+    expected = json.loads((stored / "agents-v1.json").read_text())[name]
+    assert kerasrl_fx.backtest(agent, bars, from_day="2024-01-11").metrics["net_pnl"] == pytest.approx(expected)
+    agent.fit(FXEnv(bars, continuous=agent.continuous), 20, verbose=0)
+    assert agent.step >= 84

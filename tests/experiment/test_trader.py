@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+
+import kerasrl_fx
+from kerasrl_fx import Trader, synthetic_bars
+
+MINUTES = synthetic_bars(7, edge="reversion")
+BARS = kerasrl_fx.read_bars(MINUTES, timeframe="5min").drop(MINUTES.index[::35], errors="ignore")
+QUICK = {"steps": 640, "warmup": 64, "to_day": "2024-01-10"}
+
+
+def momentum(bars):
+    return {"fast": bars["close"].diff(), "slow": bars["close"].diff(6)}
+
+
+@pytest.mark.parametrize(
+    ("strategy", "options"),
+    [
+        ("dqn+limited", {"stop_loss_pips": 6, "window_length": 2}),
+        ("ddpg+counterfactual+limited", {"episode_days": 2, "take_profit_pips": 8, "max_changes": 8}),
+        ("dqn", {"features": momentum}),
+        ("dqn", {"action_mode": "order", "daily_break": False, "timeframe": "1h"}),
+    ],
+)
+def test_a_trader_matches_the_backtest_across_restarts(strategy, options, tmp_path):
+    bars = kerasrl_fx.read_bars(MINUTES, timeframe=options["timeframe"]) if "timeframe" in options else BARS
+    agent = kerasrl_fx.train(bars, strategy, **QUICK, **options)
+    statement = kerasrl_fx.backtest(agent, bars, from_day="2024-01-11")
+    trader, targets, held = Trader(agent, bars.loc[:"2024-01-10 21:59"]), {}, {}
+    for number, (time, bar) in enumerate(bars.loc["2024-01-10 22:00":].iterrows()):
+        if number % 400 == 45:
+            trader.save(tmp_path / "trader")
+            trader = Trader(tmp_path / "trader", custom_objects={"momentum": momentum})
+        targets[time], held[time] = trader.step(bar), trader.state.account["position"][0]
+
+    orders = statement.ledger[statement.ledger["reason"] == "order"]
+    assert len(orders) > 8
+    assert [targets[bars.index[bars.index.get_loc(time) - 1]] for time in orders["time"]] == orders["position"].tolist()
+    # Where a day's last bar is missing, only the backtest can know that the one before it was the last.
+    history = statement.history.groupby("day").head(-1)
+    assert [held[time] for time in history.index] == history["position"].tolist()
+    assert targets[bars.index[-1]] == 0
+
+
+@pytest.fixture(scope="module")
+def agent():
+    return kerasrl_fx.train(BARS, "dqn", features=momentum, commission_pips=0.3, **QUICK)
+
+
+def test_a_saved_agent_brings_its_features_scaling_and_rules(agent, tmp_path):
+    agent.save(tmp_path / "agent")
+    with pytest.raises(ValueError, match="momentum"):
+        kerasrl_fx.load(tmp_path / "agent")
+    loaded = kerasrl_fx.load(tmp_path / "agent", {"momentum": momentum})
+    before, after = (kerasrl_fx.backtest(each, BARS, from_day="2024-01-11") for each in (agent, loaded))
+    assert after.ledger.equals(before.ledger)
+    assert after.ledger["commission"].sum() > 0
+    seen = BARS.loc["2024-01-07 23:10":"2024-01-10 21:45"].index
+    assert loaded.attachments["setup"].scaling.std[0] == pytest.approx(np.std(BARS["close"].diff()[seen]), rel=1e-4)
+
+
+def test_a_backtest_refuses_training_days_and_other_markets(agent):
+    with pytest.raises(ValueError, match=r"training days.*--from 2024-01-11"):
+        kerasrl_fx.backtest(agent, BARS)
+    with pytest.raises(ValueError, match="timeframe"):
+        kerasrl_fx.backtest(agent, MINUTES, from_day="2024-01-11")
+
+
+def test_a_trader_refuses_bad_bars(agent):
+    trader, bar = Trader(agent, BARS), dict.fromkeys(["open", "high", "low", "close"], 150.0)
+    for bad, message in (
+        (BARS.iloc[-1], "not later"),
+        (bar, "start time"),
+        (bar | {"time": "2025-01-06 10:00Z", "low": np.nan}, "positive low"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            trader.step(bad)

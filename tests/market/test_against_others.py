@@ -1,0 +1,159 @@
+"""The broker against a plain ledger of tickets, and against backtesting.py."""
+
+from collections import deque
+
+import numpy as np
+import pytest
+from fx_helpers import make_bars, play
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kerasrl_fx import FXEnv, backtest, synthetic_bars
+
+pips = st.floats(0, 3)
+actions = st.lists(st.integers(0, 10), min_size=30, max_size=30)
+
+
+def random_bars(seed, freq="1min"):
+    rng = np.random.default_rng(seed)
+    prices = 150 + rng.normal(0, 0.03, (31, 4)).cumsum().reshape(31, 4)
+    rows = np.stack([prices[:, 0], prices.max(axis=1), prices.min(axis=1), prices[:, 3]], axis=1)
+    return make_bars(rows, "2024-01-08 08:00", freq, spread=rng.uniform(0.002, 0.02, 31))
+
+
+class Tickets:
+    """One ticket for each lot, closed oldest first."""
+
+    def __init__(self, commission, slippage):
+        self.open, self.realised, self.entry = deque(), 0.0, 0.0
+        self.commission, self.slippage = commission / 100, slippage / 100
+
+    @property
+    def lots(self):
+        return sum(side for side, _ in self.open)
+
+    def trade(self, target, bid, spread, slips=True):
+        while self.lots != target:
+            side = 1 if target > self.lots else -1
+            price = bid + spread * (side > 0) + side * self.slippage * slips
+            self.realised -= 1000 * self.commission
+            if self.open and self.open[0][0] != side:
+                self.realised += 1000 * side * (self.open.popleft()[1] - price)
+            else:
+                self.entry += (price - self.entry) / (len(self.open) + 1)
+                self.open.append((side, price))
+
+    def stop_out(self, bar, low, high, stop, target):
+        if self.lots > 0 and low <= self.entry - stop:
+            self.trade(0, min(bar.open, self.entry - stop), bar.spread)
+        elif self.lots < 0 and high + bar.spread >= self.entry + stop:
+            self.trade(0, max(bar.open, self.entry + stop - bar.spread), bar.spread)
+        elif self.lots > 0 and high >= self.entry + target:
+            self.trade(0, max(bar.open, self.entry + target), bar.spread, slips=False)
+        elif self.lots < 0 and low + bar.spread <= self.entry - target:
+            self.trade(0, min(bar.open, self.entry - target - bar.spread), bar.spread, slips=False)
+
+    def profit(self, bid, spread):
+        return self.realised + sum(1000 * side * (bid + spread * (side < 0) - price) for side, price in self.open)
+
+
+@given(st.integers(0, 999), actions, pips, pips, st.floats(2, 30), st.floats(2, 30))
+def test_equity_and_realised_profit_equal_a_ledger_of_tickets(seed, actions, commission, slippage, stop, target):
+    bars, tickets = random_bars(seed), Tickets(commission, slippage)
+    env = FXEnv(
+        bars,
+        commission_pips=commission,
+        slippage_pips=slippage,
+        stop_loss_pips=stop,
+        take_profit_pips=target,
+        close_at_end=False,
+    )
+    for bar, action, step in zip(bars.iloc[1:].itertuples(), actions, play(env, actions), strict=True):
+        held = tickets.lots
+        tickets.stop_out(bar, bar.open, bar.open, stop / 100, target / 100)
+        if tickets.lots == held or held * (action - 5) <= 0:
+            tickets.trade(action - 5, bar.open, bar.spread)
+        tickets.stop_out(bar, bar.low, bar.high, stop / 100, target / 100)
+        assert step[4]["position"] == 1000 * tickets.lots
+        assert step[4]["equity"] - 5000 * bars["close"].iloc[0] == pytest.approx(
+            tickets.profit(bar.close, bar.spread), abs=1e-5
+        )
+    assert env.ledger["realised"].sum() == pytest.approx(tickets.realised, abs=1e-5)
+
+
+@given(st.integers(0, 999), actions, st.sampled_from(["position", "order"]), st.booleans())
+def test_profits_sum_to_equity_and_to_the_ledger(seed, actions, mode, closes):
+    bars = random_bars(seed, "2h")
+    costs = {
+        "commission_pips": 0.2,
+        "slippage_pips": 0.1,
+        "swap_long_pips": 1,
+        "swap_short_pips": -2,
+        "stop_loss_pips": 9,
+    }
+    env = FXEnv(bars, episode_days="all", action_mode=mode, close_at_end=closes, capital=40_000, **costs)
+    steps = play(env, actions)
+    final, ledger, last = steps[-1][4], env.ledger, bars.iloc[len(steps)]
+    open_value = final["position"] * (last["close"] + last["spread"] * (final["position"] < 0))
+    cash = ledger["swap"].sum() - ledger["commission"].sum() - (ledger["units"] * ledger["price"]).sum()
+    for profit in (
+        sum(step[4]["pnl"] for step in steps),
+        sum(step[1] for step in steps) * 50,
+        cash + open_value,
+    ):
+        assert profit == pytest.approx(final["equity"] - 40_000, abs=1e-5)
+
+
+@given(
+    st.integers(0, 999),
+    actions,
+    st.sampled_from(["spread_pips", "commission_pips", "slippage_pips"]),
+    pips,
+    pips,
+)
+def test_higher_costs_never_give_more_equity(seed, actions, cost, low, more):
+    cheap, dear = (play(FXEnv(random_bars(seed), **{cost: value}), actions) for value in (low, low + more))
+    assert all(one[4]["equity"] >= other[4]["equity"] - 1e-6 for one, other in zip(cheap, dear, strict=True))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("stops", [False, True])
+def test_fills_equal_backtesting_py_at_zero_spread(stops):
+    from backtesting import Backtest, Strategy
+
+    bars = synthetic_bars(1, seed=3).iloc[100:700]
+    rng = np.random.default_rng(0)
+    # With stops, each entry is made from flat and left to them.
+    wishes = rng.choice([-5, 5], 600) if stops else rng.integers(-5, 6, 120).repeat(5)
+    wishes[0], wishes[-3:], clock = 0, 0, iter(range(600))
+
+    class Theirs(Strategy):
+        def init(self):
+            pass
+
+        def next(self):
+            wish, price = 1000 * int(wishes[len(self.data) - 1]), self.data.Close[-1]
+            units = wish - self.position.size if not (stops and self.position and wish) else 0
+            levels = (
+                {"sl": price - np.sign(wish) * 0.0805, "tp": price + np.sign(wish) * 0.1005} if stops and wish else {}
+            )
+            if units:
+                (self.buy if units > 0 else self.sell)(size=abs(units), **levels)
+
+    def ours(_, info):
+        wish = wishes[next(clock)]
+        return 5 + (info["position"] / 1000 if stops and info["position"] and wish else wish)
+
+    theirs = Backtest(bars.rename(columns=str.title), Theirs, cash=10**7).run()
+    statement = backtest(
+        ours,
+        bars,
+        spread_pips=0,
+        capital=10**7,
+        **({"stop_loss_pips": 8.05, "take_profit_pips": 10.05} if stops else {}),
+    )
+    assert statement.metrics["trades"] > 20
+    assert statement.equity.to_numpy() == pytest.approx(theirs["_equity_curve"]["Equity"].to_numpy(), abs=1e-4)
+    assert set(statement.ledger["price"].round(6)) == set(
+        theirs["_trades"][["EntryPrice", "ExitPrice"]].round(6).to_numpy().ravel()
+    )
