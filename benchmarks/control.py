@@ -56,9 +56,15 @@ def ours(name, task, nb_envs, seed):
         LinearAnnealedPolicy(EpsGreedyQPolicy(), "eps", 1, DQN["eps"], 0, DQN["anneal"]),
     )
     replay = {
-        "nb_actions": 2, "memory": memory, "batch_size": DQN["batch"], "train_interval": DQN["interval"],
-        "target_model_update": DQN["target"], "nb_steps_warmup": WARMUP, "delta_clip": 1, "seed": seed,
-    }  # fmt: skip
+        "nb_actions": 2,
+        "memory": memory,
+        "batch_size": DQN["batch"],
+        "train_interval": DQN["interval"],
+        "target_model_update": DQN["target"],
+        "nb_steps_warmup": WARMUP,
+        "delta_clip": 1,
+        "seed": seed,
+    }
     optimizer = keras.optimizers.Adam(1e-3)
     with seeded_weights(seed):
         if name == "dqn":
@@ -71,10 +77,20 @@ def ours(name, task, nb_envs, seed):
             # Stable-Baselines3 counts noise in half-ranges of the action, and Pendulum's is 2.
             smoothing = {"target_noise": 0.4, "target_noise_clip": 1.0} if name == "td3" else {}
             agent = {"ddpg": agents.DDPGAgent, "td3": agents.TD3Agent}[name](
-                1, network([state], DDPG["hidden"], 1, last=lambda x: 2 * keras.ops.tanh(x)),
-                network([state, action], DDPG["hidden"], 1), action, memory, DDPG["gamma"], DDPG["batch"], WARMUP, WARMUP,
-                random_process=GaussianWhiteNoiseProcess(sigma=2 * DDPG["noise"]), target_model_update=0.005, seed=seed, **smoothing,
-            )  # fmt: skip
+                1,
+                network([state], DDPG["hidden"], 1, last=lambda x: 2 * keras.ops.tanh(x)),
+                network([state, action], DDPG["hidden"], 1),
+                action,
+                memory,
+                DDPG["gamma"],
+                DDPG["batch"],
+                WARMUP,
+                WARMUP,
+                random_process=GaussianWhiteNoiseProcess(sigma=2 * DDPG["noise"]),
+                target_model_update=0.005,
+                seed=seed,
+                **smoothing,
+            )
         else:
             kind = {
                 "a2c": agents.A2CAgent,
@@ -113,10 +129,15 @@ def stable_baselines(name, task, nb_envs, seed):
     replay = {"learning_rate": 1e-3, "buffer_size": 100_000, "learning_starts": WARMUP}
     if name == "dqn":
         model = sb3.DQN(
-            **common, **replay, batch_size=DQN["batch"], train_freq=DQN["interval"], target_update_interval=DQN["target"],
-            exploration_fraction=DQN["anneal"] / PLANS[name][2], exploration_final_eps=DQN["eps"],
+            **common,
+            **replay,
+            batch_size=DQN["batch"],
+            train_freq=DQN["interval"],
+            target_update_interval=DQN["target"],
+            exploration_fraction=DQN["anneal"] / PLANS[name][2],
+            exploration_final_eps=DQN["eps"],
             policy_kwargs={"net_arch": list(DQN["hidden"])},
-        )  # fmt: skip
+        )
     elif name == "a2c":
         model = sb3.A2C(**common)
     else:

@@ -21,9 +21,15 @@ from kerasrl_fx.market.market import Market
 from kerasrl_fx.market.statement import profits
 
 EDGES = [
-    Edge("trend", 0.2, 8), Edge("trend", 0.16, 40), Edge("trend", 0.25, 15), Edge("reversion", 0.26, 12),
-    Edge("reversion", 0.33, 30), Edge("reversion", 0.42, 4), Edge("time_of_day", 0.13, 1440), Edge("time_of_day", 0.2, 480),
-]  # fmt: skip
+    Edge("trend", 0.2, 8),
+    Edge("trend", 0.16, 40),
+    Edge("trend", 0.25, 15),
+    Edge("reversion", 0.26, 12),
+    Edge("reversion", 0.33, 30),
+    Edge("reversion", 0.42, 4),
+    Edge("time_of_day", 0.13, 1440),
+    Edge("time_of_day", 0.2, 480),
+]
 BEST = ["dqn+counterfactual+validated", "ddpg+counterfactual+validated"]
 SEEDS = range(5)
 

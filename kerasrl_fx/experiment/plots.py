@@ -30,9 +30,9 @@ def _strategies(document: Document) -> Iterator[tuple[Trace, Document]]:
 
 
 def _curves(entry: Document) -> tuple[list[str], np.ndarray]:
-    """Dates and (seeds, dates) cumulative profit, from zero on the day before the first."""
+    """Dates and (seeds, dates) cumulative profit, from zero."""
     dates = list(entry["daily_pnl"])
-    return [str(np.datetime64(dates[0]) - 1), *dates], _cumulative(entry["daily_pnl_by_seed"])
+    return ["start", *dates], _cumulative(entry["daily_pnl_by_seed"])
 
 
 def _cumulative(daily: Any) -> np.ndarray:
@@ -94,10 +94,11 @@ def _limits(document: Document) -> Iterator[Trace]:
         yield bars
 
 
+_DAYS = {"type": "category", "nticks": 9}  # trading days, with no room for weekends
 # Each figure's traces, title, and x and y axes.
 KINDS: dict[str, tuple[Any, str, Trace, Trace]] = {
-    "equity": (_equity, "Profit marked to market (bands: range over seeds)", {}, {"title": "{}"}),
-    "drawdown": (_drawdown, "Drawdown at each day's end", {}, {"title": "{}"}),
+    "equity": (_equity, "Profit marked to market, with the range over seeds", _DAYS, {"title": "{}"}),
+    "drawdown": (_drawdown, "Drawdown at each day's end", _DAYS, {"title": "{}"}),
     "realised": (
         _realised,
         "Realised against marked to market",
@@ -128,7 +129,7 @@ def figure(kind: str, document: Document) -> Any:
         for axis in axes
     )
     layout = {
-        "title": title + (" (synthetic prices)" if document["synthetic"] else ""),
+        "title": title + (", on synthetic prices" if document["synthetic"] else ""),
         "xaxis": xaxis,
         "yaxis": yaxis,
         "template": "plotly_white",

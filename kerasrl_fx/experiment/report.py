@@ -53,6 +53,8 @@ def rows(document: Document, every_column: bool = False) -> list[dict[str, str]]
     shown = {
         key: column for key, column in columns.items() if any(entry.get(key) is not None for entry in entries.values())
     }
+    if len(entries["flat"]["daily_pnl"]) < MIN_DAYS:
+        shown.pop("sharpe", None)  # of a few days it is only noise
     table = []
     for name, entry in entries.items():
         row = {"Strategy": name + (" (failed folds)" if entry.get("failed_folds") else "")}
