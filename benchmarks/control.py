@@ -1,8 +1,7 @@
 """Gymnasium's own tasks: the score over 100 episodes, and the training time until it was reached.
 
 Training pauses at fixed intervals for 10 episodes. If they reach the goal, 100 others are played, and
-training ends if those do too. Only training is timed, compilation included. Settings follow
-rl-baselines3-zoo where both libraries have the option, and are the same on both sides.
+training ends if those do too. Only training is timed, compilation included. Settings are the same on both sides.
 
     python benchmarks/control.py kerasrl_fx|sb3 AGENT SEED...
 """
@@ -28,7 +27,7 @@ PLANS = {
     "qac": (*CARTPOLE, 200_000, 10_000, 8),
 }
 DQN = {"hidden": (256, 256), "batch": 64, "interval": 2, "target": 250, "eps": 0.04, "anneal": 8000}
-DDPG = {"hidden": (400, 300), "batch": 256, "gamma": 0.98, "noise": 0.1}
+DDPG = {"hidden": (128, 128), "batch": 128, "gamma": 0.98, "noise": 0.1}
 WARMUP = 1000
 
 
@@ -143,7 +142,12 @@ def stable_baselines(name, task, nb_envs, seed):
     else:
         noise = NormalActionNoise(np.zeros(1), np.full(1, DDPG["noise"]))
         model = getattr(sb3, name.upper())(
-            **common, **replay, gamma=DDPG["gamma"], batch_size=DDPG["batch"], action_noise=noise
+            **common,
+            **replay,
+            policy_kwargs={"net_arch": list(DDPG["hidden"])},
+            gamma=DDPG["gamma"],
+            batch_size=DDPG["batch"],
+            action_noise=noise,
         )
 
     def learn(steps, interval, pause):

@@ -78,14 +78,12 @@ def noise():
     """Every default strategy on 20 days of a random walk, with and without a dip at rollover."""
     rows = {}
     for dip in (0, 6):
-        bars = kerasrl_fx.synthetic_bars(60, seed=1 + dip, rollover_dip_pips=dip)
-        short, long = kerasrl_fx.run(bars, folds=20, jobs=2), kerasrl_fx.run(bars, BEST, folds=50, jobs=2)
+        results = kerasrl_fx.run(kerasrl_fx.synthetic_bars(30, seed=1 + dip, rollover_dip_pips=dip), folds=20, jobs=2)
+        learners = results.table.dropna(subset="folds")
         rows[f"dip {dip}"] = {
-            "edges claimed": int(short.table["has_edge"].sum() + long.table["has_edge"].sum()),
-            "best profit of a learner": max(
-                entry["net_pnl"] for entry in short.strategies.values() if "folds" in entry
-            ),
-            **{f"{name} stood aside": long.strategies[name]["stood_aside"] / 50 for name in BEST},
+            "edges claimed": int(results.table["has_edge"].sum()),
+            "best profit of a learner": learners["net_pnl"].max(),
+            "stood aside in 20 folds": learners.loc[BEST, "stood_aside"].tolist(),
         }
     return rows
 

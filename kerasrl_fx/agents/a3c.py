@@ -7,8 +7,8 @@ from typing import Any
 
 from kerasrl_fx import checks
 from kerasrl_fx.agents import loop
-from kerasrl_fx.agents.base import Progress
 from kerasrl_fx.agents.events import Events
+from kerasrl_fx.agents.learner import Progress
 from kerasrl_fx.agents.policy_gradient import A2CAgent
 from kerasrl_fx.compat.envs import EpisodeOptions
 from kerasrl_fx.policies import choice

@@ -6,7 +6,8 @@ import numpy as np
 
 from kerasrl_fx.agents.player import Player
 from kerasrl_fx.compat import observations
-from kerasrl_fx.compat.envs import Step, batched_info
+from kerasrl_fx.compat.actions import ActionChannel, batched_info
+from kerasrl_fx.compat.envs import Step, skip_broken_checker, split_reset, split_step
 
 
 class ByHand:
@@ -14,7 +15,9 @@ class ByHand:
 
     def __init__(self, agent: Any, state: dict[str, Any] | None = None) -> None:
         self.agent, self.training = agent, agent.training
-        self._player = Player(agent, 1)
+        self._env: OldApi | None = agent.hand_env
+        channel = ActionChannel(None, agent.processor, agent.nb_actions, agent.continuous)
+        self._player = Player(agent, 1, self._env.channel if self._env else channel)
         self._decided: Any = None
         self._reward: float | None = None
         if state:
@@ -26,6 +29,7 @@ class ByHand:
 
     def forward(self, observation: Any, info: dict[str, Any]) -> Any:
         agent, player = self.agent, self._player
+        info = self._env.info if self._env else info
         self._frame = observations.stack([observation])
         if self._decided is None:
             player.begin(np.ones(1, bool), self._frame, batched_info(info))
@@ -37,7 +41,8 @@ class ByHand:
 
     def backward(self, reward: float, terminal: bool) -> None:
         self._reward = reward
-        if terminal and self._decided is not None:
+        # After a time limit, keras-rl's extra `forward` brings the observation to bootstrap from.
+        if terminal and self._decided is not None and (self._env is None or self._env.terminated):
             self._finish_step({}, terminal=True)  # nothing is bootstrapped, so any next observation will do
             if self.training:
                 self.agent._learn(self.agent._last_states)
@@ -52,3 +57,30 @@ class ByHand:
             progress = self.agent.progress
             progress.learned = progress.seen = max(progress.seen, self.agent.step - 1)
             self.agent._record(transitions, 1)
+
+
+class OldApi:
+    """Any single environment as keras-rl2's own loop needs it.
+
+    That loop serves subclasses that override `forward` or `backward`, which the compiled one never calls.
+    """
+
+    def __init__(self, agent: Any, env: Any) -> None:
+        if hasattr(env, "num_envs"):
+            raise ValueError(f"{type(agent).__name__} overrides forward or backward, so it needs a single environment.")
+        self._env = env
+        self.channel = ActionChannel(env, agent.processor, agent.nb_actions, agent.continuous)
+        self.info: dict[str, Any] = {}
+        self.terminated = False
+        skip_broken_checker(env)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._env, name)
+
+    def reset(self) -> Any:
+        observation, self.info = split_reset(self._env, self._env.reset())
+        return observation
+
+    def step(self, action: Any) -> Any:
+        observation, reward, self.terminated, ended, self.info = split_step(self._env, self._env.step(action))
+        return observation, reward, ended, {}

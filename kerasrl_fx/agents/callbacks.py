@@ -89,6 +89,10 @@ class Evaluation(Callback):
         if step < self._next:
             return
         self._next += self.interval * (1 + (step - self._next) // self.interval)
+        self.evaluate()
+
+    def evaluate(self) -> None:
+        step = self.model.step
         self.scores[step] = self.score()
         if self.scores[step] > self.best_score:
             self.best_score, self.best_step, self._best_weights = (

@@ -35,7 +35,9 @@ def save(agent: Any, path: PathLike) -> None:
             None if all(hasattr(each, "inputs") for each in agent.networks().values()) else agent._last_states
         ),
         "variables": encode([variable.numpy() for variable in agent.variables()]),
-        "state": encode({name: getattr(agent, name) for name in _STATE} | {"progress": progress}),
+        "state": encode(
+            {name: getattr(agent, name) for name in _STATE} | {"progress": progress} | _added_by_subclass(agent)
+        ),
     }
     document["custom_objects"] = sorted(encode.custom_names)
     with atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
@@ -43,6 +45,18 @@ def save(agent: Any, path: PathLike) -> None:
         for number, array in enumerate(encode.arrays):
             with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
+
+
+def _added_by_subclass(agent: Any) -> dict[str, Any]:
+    """Its public attributes that are plain data. Loading calls no constructor of the user's."""
+    if type(agent).__module__.startswith("kerasrl_fx."):
+        return {}
+    plain = int | float | str | np.ndarray | np.generic | None
+    return {
+        name: value
+        for name, value in vars(agent).items()
+        if not name.startswith("_") and all(isinstance(leaf, plain) for leaf in keras.tree.flatten(value))
+    }
 
 
 def load(path: PathLike, custom_objects: dict[str, Any] | None = None) -> Any:

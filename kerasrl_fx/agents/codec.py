@@ -4,6 +4,7 @@ A stored object is a class name and its attributes. Loading looks the name up am
 keras-rl's and the user's `custom_objects`; it imports nothing and calls no constructor.
 """
 
+import functools
 import inspect
 from collections import deque
 from typing import Any
@@ -57,6 +58,8 @@ class Encoder:
             return {"generator": self(value.bit_generator.state)}
         if isinstance(value, _KERAS_TYPES):
             return self._keras(value)
+        if isinstance(value, functools.partial):
+            return {"partial": self([value.func, value.args, value.keywords])}
         if inspect.isroutine(value) or isinstance(value, type):
             return {"name": self.name(value)}
         return self._object(value)
@@ -86,7 +89,7 @@ class Encoder:
             return {"same": 0}
         if id(value) in self._seen:
             return {"same": self._seen[id(value)]}
-        if not hasattr(value, "__dict__") or inspect.ismodule(value):
+        if not hasattr(value, "__dict__") or type(value).__new__ is not object.__new__:
             raise ValueError(f"{value!r} cannot be saved without pickle.")
         number = self._seen[id(value)] = len(self._seen) + 1
         unsaved = getattr(type(value), "unsaved", ())
@@ -156,6 +159,9 @@ class Decoder:
                 return value
             case "name":
                 return self.named(content)
+            case "partial":
+                function, args, keywords = self(content)
+                return functools.partial(function, *args, **keywords)
             case "same":
                 return self._seen[content]
         value = self._seen[node["id"]] = object.__new__(self.named(node["object"]))

@@ -24,6 +24,7 @@ class DDPGAgent(OffPolicyAgent, ORIGINALS["DDPGAgent"]):  # type: ignore[misc, v
     """
 
     continuous = True
+    _per_state = "select_action"
     policy_delay = 1
     target_noise = 0.0
     target_noise_clip = 0.0
@@ -73,8 +74,9 @@ class DDPGAgent(OffPolicyAgent, ORIGINALS["DDPGAgent"]):  # type: ignore[misc, v
         return {**super().arguments(), "critic_action_input": self.critic_action_input_idx}
 
     def select_action(self, state: Any) -> np.ndarray:
-        """The actor's answer to one window of observations, without noise or limits."""
-        return np.asarray(self._predict(self.process_state_batch(np.asarray([state], np.float32))))[0]
+        """The actor's answer to one window of observations, with noise while training, and before limits."""
+        action = np.asarray(self._predict(self.process_state_batch(np.asarray([state], np.float32))))[0]
+        return action + self.random_process.sample() if self.training and self.random_process is not None else action
 
     def _warmups(self) -> tuple[int, ...]:
         return self.nb_steps_warmup_critic, self.nb_steps_warmup_actor
@@ -99,7 +101,7 @@ class DDPGAgent(OffPolicyAgent, ORIGINALS["DDPGAgent"]):  # type: ignore[misc, v
             noise.restart(self.random_process, state, which, self.rng)
 
     def _choose(self, player: Player, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if self.training and self.random_process is not None:
+        if self.training and self.random_process is not None and not self._asks_subclass:
             outputs = outputs + noise.sample(self.random_process, player.notes["noise"], self.rng)
         return outputs, player.decider.constrain(outputs, player.allowed, self.action_bounds)
 

@@ -106,6 +106,8 @@ class Events:
                 "episode": int(player.number[row]),
                 "info": info,
             }
+            self.agent.recent_observation = transitions.state[row, -1]
+            self.agent.recent_action = transitions.action[row]
             self._tell("on_step_end", age, logs)
 
     def tick_end(self) -> None:

@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from kerasrl_fx.agents.experience import Transitions, anything_allowed
-from kerasrl_fx.compat.envs import Step, overruled
+from kerasrl_fx.compat.actions import ActionChannel, overruled
+from kerasrl_fx.compat.envs import Step
 
 _SAVED = ("state", "allowed", "age", "total", "number", "over", "notes")
 
 
 class Player:
-    def __init__(self, agent: Any, size: int) -> None:
-        self.agent, self.size = agent, size
+    def __init__(self, agent: Any, size: int, channel: ActionChannel) -> None:
+        self.agent, self.size, self._channel = agent, size, channel
         self.decider = agent._new_decider(size)
         self.state: Any = None  # (n, window_length, ...)
         self.allowed: np.ndarray | None = None
@@ -27,7 +28,7 @@ class Player:
     def begin(self, which: np.ndarray, observation: np.ndarray, info: dict[str, Any]) -> None:
         """Start new episodes in the rows `which`."""
         self.decider.limits.reset(which)
-        frame, allowed = self._look(observation, info)
+        frame, allowed = self._look(observation, self._channel.for_agent(info))
         if self.state is None:
             self.state = np.zeros((self.size, self._window, *frame.shape[1:]), frame.dtype)
         self.state = self.state.copy()
@@ -45,9 +46,10 @@ class Player:
         self.agent._begin_episodes(self, which)
 
     def advance(self, proposal: np.ndarray, action: np.ndarray, step: Step) -> Transitions:
-        if self.decider.limits.limits and (forced := overruled(step.info, step.sent)):
+        info = self._channel.for_agent(step.info, action)
+        if self.decider.limits.limits and (forced := overruled(info, action)):
             self.decider.limits.overrule(*forced)
-        frame, allowed = self._look(step.observation, step.info)
+        frame, allowed = self._look(step.observation, info)
         state = frame[:, None] if self._window == 1 else np.concatenate([self.state[:, 1:], frame[:, None]], axis=1)
         transitions = Transitions(
             self._streams, self.age, self.state, self.allowed, proposal, action,

@@ -9,12 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
-from rl.core import Processor
 
 from kerasrl_fx import checks
 from kerasrl_fx.compat import observations
-
-_CONTROL_KEYS = ("action_mask", "action_range", "executed_action")
+from kerasrl_fx.compat.actions import CONTROL_KEYS, batched_info
 
 
 class Step(NamedTuple):
@@ -42,34 +40,29 @@ class EpisodeOptions:
         checks.whole("action_repetition", self.action_repetition)
 
 
-def action_bounds(space: Any, processor: Any) -> np.ndarray | None:
-    """The (2, size) bounds of a Box, unless a processor translates actions on their way there."""
-    translates = processor is not None and type(processor).process_action is not Processor.process_action
-    if translates or not hasattr(space, "low"):
-        return None
-    return np.array([np.ravel(space.low), np.ravel(space.high)], np.float32)
+def split_reset(env: Any, answer: Any) -> tuple[Any, dict[str, Any]]:
+    """The observation and `info`, under either API."""
+    if isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], dict):
+        return answer
+    return answer, getattr(env, "full_info", {})
 
 
-def check_action_space(space: Any, nb_actions: int, continuous: bool) -> None:
-    size = np.size(space.low) if hasattr(space, "low") else getattr(space, "n", None)
-    if isinstance(size, int | np.integer) and (size != nb_actions or hasattr(space, "low") != continuous):
-        kind = "continuous" if continuous else "discrete"
-        raise ValueError(f"The agent has {nb_actions} {kind} actions, but the environment's action space is {space}.")
+def split_step(env: Any, answer: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    """The observation, the reward, whether it terminated, whether it ended at all, and `info`."""
+    if len(answer) == 5:
+        observation, reward, terminated, truncated, info = answer
+        return observation, reward, terminated, terminated or truncated, info
+    observation, reward, ended, info = answer
+    terminated = ended and not info.get("TimeLimit.truncated", False)
+    return observation, reward, terminated, ended, getattr(env, "full_info", info)
 
 
-def batched_info(info: dict[str, Any]) -> dict[str, Any]:
-    """What one environment says about its actions, as a batch of one."""
-    return {key: np.array([info[key]]) for key in _CONTROL_KEYS if key in info}
-
-
-def overruled(info: dict[str, Any], sent: Any) -> tuple[np.ndarray, np.ndarray] | None:
-    """Which environments executed something other than what they were sent, and what."""
-    if "executed_action" not in info:
-        return None
-    executed = np.reshape(info["executed_action"], (len(sent), -1))
-    which = (np.abs(executed - np.reshape(sent, executed.shape)) > 1e-6).any(axis=1)
-    which &= info.get("_executed_action", True)
-    return (which, executed[which]) if which.any() else None
+def skip_broken_checker(env: Any) -> None:
+    """gym's checker uses `np.bool8`, which NumPy 2 removed."""
+    while getattr(env, "__dict__", {}).get("env", env) is not env:
+        if type(env).__module__ == "gym.wrappers.env_checker":
+            env.checked_step = True
+        env = env.env
 
 
 class Envs:
@@ -80,15 +73,10 @@ class Envs:
 
     def __init__(self, env: Any, processor: Any, options: EpisodeOptions, events: Any) -> None:
         self.env, self.processor, self.options, self.events = env, processor, options, events
-        self.action_space = getattr(env, "action_space", None)
         self.steps = 0
         self._info: dict[str, Any] = {}
         self._earlier_infos: list[dict[str, Any]] = []
-        # gym's checker uses `np.bool8`, which NumPy 2 removed.
-        while hasattr(env, "env") and type(env).__module__.startswith("gym."):
-            if type(env).__name__ == "PassiveEnvChecker":
-                env.checked_step = True
-            env = env.env
+        skip_broken_checker(env)
 
     def reset(self, which: np.ndarray, seed: int | None, rng: Any) -> tuple[np.ndarray, dict[str, Any]]:
         """Start new episodes in `which`. Only those rows of the result mean anything."""
@@ -110,10 +98,7 @@ class Envs:
             answer = self.env.reset(seed=seed)
         else:
             answer = self.env.reset()
-        if isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], dict):
-            observation, self._info = answer
-        else:
-            observation, self._info = answer, getattr(self.env, "full_info", {})
+        observation, self._info = split_reset(self.env, answer)
         return self.processor.process_observation(observation) if self.processor else observation
 
     def _translate(self, action: Any) -> Any:
@@ -122,16 +107,9 @@ class Envs:
     def _step(self, action: Any) -> tuple[Any, float, bool, bool]:
         self.events.action_begin(action)
         answer = self.env.step(action)
-        if len(answer) == 5:
-            observation, reward, terminated, truncated, info = answer
-            ended = terminated or truncated
-        else:
-            observation, reward, ended, info = answer
-            truncated = info.get("TimeLimit.truncated", False)
-            terminated = ended and not truncated
-            info = getattr(self.env, "full_info", info)
-            if self.options.visualize:  # the newer API draws by itself, in render_mode="human"
-                self.env.render(mode="human")
+        observation, reward, terminated, ended, info = split_step(self.env, answer)
+        if self.options.visualize and len(answer) == 4:  # the newer API draws by itself, in render_mode="human"
+            self.env.render(mode="human")
         if self.processor:
             observation, reward, done, info = self.processor.process_step(observation, reward, ended, info)
             terminated, ended = done and (terminated or not ended), done or ended
@@ -178,7 +156,7 @@ class VectorEnvs(Envs):
                 "For a vector environment, wrap each sub-environment instead (for example in TimeLimit)."
             )
         super().__init__(env, processor, options, events)
-        self.size, self.action_space = env.num_envs, env.single_action_space
+        self.size = env.num_envs
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self.restarts_on_step = self._mode is AutoresetMode.NEXT_STEP
         self._restarted: tuple[Any, dict[str, Any]] | None = None
@@ -231,7 +209,7 @@ class VectorEnvs(Envs):
 def _with_final_rows(info: dict[str, Any]) -> dict[str, Any]:
     """`info` with the rows of ended episodes taken from their last step, not from the reset after it."""
     merged, final = dict(info), info["final_info"]
-    for key in _CONTROL_KEYS:
+    for key in CONTROL_KEYS:
         if key in final and key in info:
             merged[key] = info[key].copy()
             merged[key][final[f"_{key}"]] = final[key][final[f"_{key}"]]

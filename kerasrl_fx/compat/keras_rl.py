@@ -63,7 +63,10 @@ def mend() -> None:
         # On Keras 2 `rl.agents` turns eager execution off, so it waits for the user to ask for it.
         if keras_3:
             _replace_agents(import_module("rl.agents"))
-    if not keras_3:
+    if keras_3:
+        # Its own loop, which users' agents inherit, cannot call a Keras 3 callback.
+        vars(sys.modules["rl.core"])["History"] = import_module("tensorflow.python.keras.callbacks").History
+    else:
         from kerasrl_fx.compat import keras2
 
         keras2.mend()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from rl.policy import Policy
 
-from kerasrl_fx.compat.envs import action_bounds, batched_info, overruled
+from kerasrl_fx.compat.actions import ActionChannel, batched_info, overruled
 
 
 class Driver(Policy):
@@ -21,7 +21,8 @@ class Driver(Policy):
         self.agent, self._new_decider = agent, new_decider
         self._decider: Any = None
         self._info: dict[str, Any] = {}
-        self._bounds: np.ndarray | None = None
+        self._channel = ActionChannel(None, None, 0, False)
+        self._chosen: Any = None
         self._episode_over = False
         choosing = ("select_action", self._constrain) if hasattr(agent, "select_action") else ("forward", self._forward)
         for name, hook in (choosing, ("backward", self._backward), ("reset_states", self._reset)):
@@ -41,17 +42,19 @@ class Driver(Policy):
 
     def _run(self, method: Callable[..., Any], env: Any, *args: Any, **kwargs: Any) -> Any:
         self._new_decider().start(env)
-        self._bounds = action_bounds(getattr(env, "action_space", None), self.agent.processor)
+        agent = self.agent
+        self._channel = ActionChannel(
+            env, agent.processor, getattr(agent, "nb_actions", 0), hasattr(agent, "select_action")
+        )
         return method(_Tap(env, self._hear), *args, **kwargs)
 
-    def _hear(self, info: dict[str, Any], sent: Any) -> None:
-        self._info = batched_info(info)
-        forced = overruled(self._info, [sent]) if sent is not None else None
-        if forced is not None:
+    def _hear(self, info: dict[str, Any]) -> None:
+        self._info = self._channel.for_agent(batched_info(info), self._chosen)
+        if self._chosen is not None and (forced := overruled(self._info, self._chosen)):
             self.decider.limits.overrule(*forced)
 
     def _reset(self, method: Callable[[], None]) -> None:
-        self._decider, self._info, self._episode_over = None, {}, False
+        self._decider, self._chosen, self._info, self._episode_over = None, None, {}, False
         method()
 
     def _backward(self, method: Callable[..., Any], reward: float, terminal: bool = False) -> Any:
@@ -71,20 +74,22 @@ class Driver(Policy):
 
     def select_action(self, q_values: np.ndarray) -> int:
         allowed = self.decider.allowed_actions(len(q_values), self._info.get("action_mask"))
-        return int(self.decider.choose(q_values[None], allowed, commit=not self._episode_over)[0])
+        self._chosen = self.decider.choose(q_values[None], allowed, commit=not self._episode_over)
+        return int(self._chosen[0])
 
     def _constrain(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         proposal = np.asarray(method(*args, **kwargs))
         if proposal.dtype.kind != "f":
             raise ValueError(f"{type(self.agent).__name__} has neither Q-values nor continuous actions to limit.")
         allowed = self.decider.allowed_range(proposal.size, self._info.get("action_range"))
-        return self.decider.constrain(proposal[None], allowed, self._bounds, commit=not self._episode_over)[0]
+        self._chosen = self.decider.constrain(proposal[None], allowed, self._channel.bounds, not self._episode_over)
+        return self._chosen[0].copy()
 
 
 class _Tap:
-    """Passes an environment through, and reports each `info` with the action that led to it."""
+    """Passes an environment through, and reports each `info`."""
 
-    def __init__(self, env: Any, hear: Callable[[dict[str, Any], Any], None]) -> None:
+    def __init__(self, env: Any, hear: Callable[[dict[str, Any]], None]) -> None:
         self._env, self._hear = env, hear
 
     def __getattr__(self, name: str) -> Any:
@@ -92,10 +97,10 @@ class _Tap:
 
     def reset(self) -> Any:
         observation = self._env.reset()
-        self._hear(getattr(self._env, "full_info", {}), None)
+        self._hear(getattr(self._env, "full_info", {}))
         return observation
 
     def step(self, action: Any) -> Any:
         observation, reward, done, info = self._env.step(action)
-        self._hear(getattr(self._env, "full_info", info), action)
+        self._hear(getattr(self._env, "full_info", info))
         return observation, reward, done, {key: value for key, value in info.items() if np.isscalar(value)}

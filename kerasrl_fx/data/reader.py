@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kerasrl_fx.data import clock, pairs, sources
-from kerasrl_fx.data.layouts import OHLC, Columns
+from kerasrl_fx.data.layouts import OHLC, Columns, from_header
 from kerasrl_fx.data.quotes import Quotes, read_quotes
 from kerasrl_fx.data.table import frame_table, read_table
 from kerasrl_fx.storage import PathLike
@@ -78,28 +78,33 @@ def read_bars(
     return bars
 
 
-def as_bars(bars: Source) -> pd.DataFrame:
-    """`bars` itself if it is already in `read_bars`' form; otherwise read."""
-    if (
-        isinstance(bars, pd.DataFrame)
-        and len(bars)
-        and getattr(bars.index, "tz", None)
-        and set(OHLC) <= set(bars.columns)
-    ):
-        numeric = not isinstance(bars.columns, pd.MultiIndex) and all(bars[role].dtype == np.float64 for role in OHLC)
-        if numeric and (np.diff(clock.nanoseconds(bars.index)) > 0).all():
-            open_, high, low, close = (bars[role].to_numpy() for role in OHLC)
-            sound = (low > 0) & (low <= open_) & (low <= close) & (high >= open_) & (high >= close) & (high < np.inf)
-            if sound.all() and ("spread" not in bars or not (bars["spread"].to_numpy() > 1e-3 * close).mean() > 0.5):
-                return bars
-    return read_bars(bars)
+def as_bars(bars: Source, pair: str | None = None, **options: Any) -> pd.DataFrame:
+    """`bars` itself if it is already in `read_bars`' form and no `options` of that function are given."""
+    if isinstance(bars, pd.DataFrame) and all(value is None for value in options.values()) and _is_clean(bars):
+        return bars
+    return read_bars(bars, pair=pair, **options)
+
+
+def _is_clean(bars: pd.DataFrame) -> bool:
+    if bars.empty or getattr(bars.index, "tz", None) is None or not set(OHLC) <= set(bars.columns):
+        return False
+    roles = from_header(list(bars.columns), None).roles
+    prices = [role for role in roles if role in (*OHLC, "ask_open", "pair") or role.startswith("spread")]
+    if any(role not in (*OHLC, "spread") or bars.columns[roles[role]] != role for role in prices):
+        return False
+    if any(bars.dtypes.iloc[roles[role]] != np.float64 for role in prices):
+        return False
+    open_, high, low, close = (bars[role].to_numpy() for role in OHLC)
+    sound = (low > 0) & (low <= open_) & (low <= close) & (high >= open_) & (high >= close) & (high < np.inf)
+    in_price_units = "spread" not in roles or (bars["spread"].to_numpy() > 1e-3 * close).mean() <= 0.5
+    return bool(sound.all() and in_price_units and (np.diff(clock.nanoseconds(bars.index)) > 0).all())
 
 
 def describe(bars: pd.DataFrame) -> dict[str, str]:
     """What was understood about the bars, for people."""
     times, source = clock.nanoseconds(bars.index), bars.attrs.get("source", {})
     size, steps = clock.bar_size(times), np.diff(times)
-    days = clock.trading_days(clock.market_time(times))
+    days = clock.trading_days(clock.bar_opens(clock.market_time(times), size))
     weekend = (np.diff((days + 3) // 7) > 0) & (steps < 4 * clock.DAY)
     gaps = steps[(steps > 1.5 * size) & ~weekend]
     notes = dict(source.get("notes", {}))
@@ -259,7 +264,7 @@ def _filler(times: np.ndarray, values: Values) -> np.ndarray:
     rows = np.flatnonzero(flat & ~(values["volume"] > 0) if "volume" in values else flat)
     if not len(rows):
         return rows
-    market = clock.market_time(times[rows])
+    market = clock.bar_opens(clock.market_time(times[rows]), clock.bar_size(np.sort(times[:20_000])))
     closed = clock.is_weekend(market)
     if "volume" in values:
         closed |= clock.index_of(market).strftime("%m-%d").isin(["12-25", "01-01"])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -30,6 +31,7 @@ class Setup:
     first_day: str
     last_day: str
     synthetic: str | None
+    short_memory: bool = True  # the features need no more bars than a Trader keeps
 
     def market(self, bars: Any, **overrides: Any) -> Market:
         options = {**dataclasses.asdict(self.rules), "features": self.features, "scaling": self.scaling}
@@ -54,6 +56,10 @@ class Setup:
                 f"The bars overlap the agent's training days ({first} to {last}), so this would be no test. "
                 f"Pass from_day={str(last + 1)!r} (--from {last + 1}), or use later bars."
             )
+        if market.dates[0] < first and not other_prices:
+            warnings.warn(
+                f"The agent has seen later days ({first} on), so it could not have traded these.", stacklevel=3
+            )
 
 
 def backtest(
@@ -72,6 +78,8 @@ def backtest(
     and refuses its training days. Bars before `from_day` only warm up the features.
     """
     setup: Setup | None = getattr(agent, "attachments", {}).get("setup")
+    if isinstance(bars, Market) and options:
+        raise ValueError("A Market already has its pair, features and rules: give them when you build it.")
     market = bars if isinstance(bars, Market) else (setup.market if setup else Market)(bars, **options)
     if from_day or to_day:
         market = market.between(day(from_day or market.dates[0]), day(to_day or market.dates[-1]))
@@ -82,7 +90,7 @@ def backtest(
     if hasattr(agent, "attachments"):
         actions = play(agent, market, market.episodes)
     else:
-        env = _EveryEpisode(market, continuous)
+        env = _OneByOne(market, market.episodes, continuous)
         if hasattr(agent, "test"):
             from kerasrl_fx.compat.old_gym import as_gym
 
@@ -94,13 +102,14 @@ def backtest(
 
 
 def play(agent: Any, market: Market, episodes: np.ndarray) -> np.ndarray:
-    """The action that one of our agents takes at each bar, with all the episodes played side by side."""
-    env = _SideBySide(market, episodes, agent.continuous)
+    """The action that one of our agents takes at each bar, in each of the episodes."""
+    # Side by side is far quicker, but code of the user's that remembers would carry later days into earlier ones.
+    env = (_OneByOne if agent.acts_through_user_code else _SideBySide)(market, episodes, agent.continuous)
     agent.test(env, len(episodes), verbose=0)
     return env.taken
 
 
-def _play_function(function: Callable[..., Any], env: "_EveryEpisode") -> None:
+def _play_function(function: Callable[..., Any], env: "_OneByOne") -> None:
     parameters = inspect.signature(function).parameters.values()
     takes_info = sum(each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD for each in parameters) > 1
     for _ in env.desk.episodes:
@@ -112,9 +121,10 @@ def _play_function(function: Callable[..., Any], env: "_EveryEpisode") -> None:
             )
 
 
-class _EveryEpisode(FXEnv):
-    def __init__(self, market: Market, continuous: bool) -> None:
+class _OneByOne(FXEnv):
+    def __init__(self, market: Market, episodes: np.ndarray, continuous: bool) -> None:
         super().__init__(market, continuous=continuous)
+        self.desk.episodes = episodes
         self._played: list[tuple[int, list[float]]] = []
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:

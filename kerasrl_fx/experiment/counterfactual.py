@@ -52,6 +52,12 @@ class CounterfactualMemory(Memory):
 
     def add(self, transitions: Transitions, agent: Any) -> None:
         """What was really done adds nothing to what can be asked."""
+        trained = getattr(getattr(agent.training_env, "unwrapped", None), "market", self.market)
+        if self.market.times[-1] > trained.times[-1] or self.market.rules != trained.rules:
+            raise ValueError(
+                "CounterfactualMemory has later bars or other rules than the environment being fitted. Build it "
+                "from that."
+            )
 
     def append(self, *args: Any, **kwargs: Any) -> None:
         raise ValueError("CounterfactualMemory needs the agents in kerasrl_fx.agents, which run on Keras 3.")

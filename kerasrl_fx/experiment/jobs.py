@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -75,6 +76,9 @@ def work(job: Job, market: Market, run_id: str, owns_process: bool) -> Done:
 def work_all(jobs: list[Job], market: Market, run_id: str, workers: int, dask: str | None) -> Iterator[Done]:
     """Yields each job's outcome as it finishes."""
     with ExitStack() as stack:
+        # joblib replaces a worker that has grown, as one does when it compiles the next strategy. No job is lost.
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         if dask:
             distributed = checks.extra("distributed", "dask")
             stack.enter_context(distributed.Client(dask, timeout=15))

@@ -15,7 +15,7 @@ import pandas as pd
 from charset_normalizer import from_bytes
 
 from kerasrl_fx import checks
-from kerasrl_fx.data.reader import as_bars, read_bars
+from kerasrl_fx.data.reader import as_bars
 from kerasrl_fx.data.synthetic import Edge, synthetic_bars
 from kerasrl_fx.data.table import ENCODINGS
 from kerasrl_fx.experiment.strategies import BASELINES, DEFAULT_STRATEGIES, Learning, Strategy
@@ -63,6 +63,7 @@ class Data:
     """`read_bars`' arguments or, without files, those of the synthetic market."""
 
     files: tuple[str, ...] = ()
+    from_python: bool = False  # the bars were a DataFrame, which a TOML file cannot name
     pair: str | None = None
     tz: str | None = None
     timeframe: str | None = None
@@ -77,11 +78,11 @@ class Data:
             name: getattr(self, name) for name in ("pair", "tz", "timeframe", "columns", "dayfirst")
         }
         if frame is None and not self.files:
+            if self.from_python:
+                raise ValueError("These settings are from a run on a DataFrame. Give the bars again.")
             edge = None if self.edge == "none" else Edge(self.edge, self.edge_strength)
             frame = synthetic_bars(days, seed=self.market_seed, edge=edge)
-        if frame is None or any(value is not None for name, value in options.items() if name != "pair"):
-            return read_bars(self.files if frame is None else frame, **options)
-        return as_bars(frame)
+        return as_bars(self.files if frame is None else frame, **options)
 
 
 _SECTIONS: dict[str, Any] = {"run": Walk, "data": Data, "account": Rules, "learning": Learning}
@@ -121,6 +122,8 @@ class Settings:
             given["data"]["files"] = [str(Path(file).expanduser().absolute()) for file in files]
         elif files is not None:
             given["data"]["files"] = []
+        if files is not None:
+            given["data"]["from_python"] = isinstance(files, pd.DataFrame)
         listed = tables["run"].pop("strategies", default_strategies)
         strategies = listed if strategies is None else strategies
         walk, data, account = (_build(name, tables[name] | given[name]) for name in ("run", "data", "account"))

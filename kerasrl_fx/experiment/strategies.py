@@ -8,6 +8,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import joblib
+import numpy as np
+
 from kerasrl_fx import checks
 
 BASELINES = ("flat", "buy-and-hold", "random")
@@ -201,14 +204,26 @@ class Strategy:
         }
 
 
-def code_identity(code: Any) -> str:
-    """A name for the user's function or policy that changes when its source or its settings do."""
-    if hasattr(code, "get_config") and not isinstance(code, type):
-        return f"{code_identity(type(code))} {code.get_config()}"
+def code_identity(code: Any, depth: int = 3) -> str:
+    """A name for the user's function or policy that changes with its source and with the values that it holds."""
+    if isinstance(code, int | float | str | None):
+        return repr(code)
+    if isinstance(code, tuple):
+        return repr([code_identity(each, depth) for each in code])
+    if isinstance(code, np.ndarray | np.generic):
+        return str(joblib.hash(code))
+    held: Mapping[Any, Any] = {}
     if isinstance(code, functools.partial):
-        return f"{code_identity(code.func)} {code.args} {code.keywords}"
+        held = {"function": code.func, "args": code.args, **code.keywords}
+    elif inspect.isfunction(code):
+        seen = inspect.getclosurevars(code)
+        held = {**seen.nonlocals, **seen.globals, "defaults": code.__defaults__, **(code.__kwdefaults__ or {})}
+    elif hasattr(code, "select_action") and not isinstance(code, type):
+        held = vars(code)
+    named = code if hasattr(code, "__name__") else type(code)
     try:
-        source = inspect.getsource(code)
+        source = "" if inspect.ismodule(named) else inspect.getsource(named)
     except (OSError, TypeError):
         source = ""
-    return f"{getattr(code, '__name__', type(code).__name__)} ({hashlib.sha256(source.encode()).hexdigest()[:8]})"
+    parts = [source, *(f"{name}={code_identity(value, depth - 1)}" for name, value in held.items() if depth)]
+    return f"{named.__name__} ({hashlib.sha256(' '.join(parts).encode()).hexdigest()[:8]})"

@@ -42,10 +42,11 @@ class TestDays:
 
     def settle_folds(self, folds: list[Done]) -> Statement | None:
         """The statement of the folds that did not fail, if there are any."""
-        lots, days = np.zeros(len(self.market.tape)), [each.key[2] for each in folds if not each.error]
+        lots, days = np.zeros(len(self.market.tape)), sorted(each.key[2] for each in folds if not each.error)
         for done in folds:
-            start = self.starts[done.key[2]]
-            lots[start : start + len(done.lots)] = done.lots
+            # Nothing is decided at a fold's last bar, which on daily bars is the next fold's first.
+            start, decisions = self.starts[done.key[2]], done.lots[:-1]
+            lots[start : start + len(decisions)] = decisions
         return self.settle(lots, np.concatenate([self.episodes[day] for day in days])) if days else None
 
     def baseline(self, name: str, seed: int) -> Statement:
@@ -132,7 +133,9 @@ def summarise(settings: Settings, bars: pd.DataFrame, market: Market, folds: lis
         "currency": market.pair[3:] if len(market.pair) == 6 else "quote currency",
         "synthetic": market.synthetic,
         "settings": settings.as_dict(),
-        "assumptions": describe(bars) | {"Pair": market.pair} | assumptions(market, "spread" in bars),
+        "assumptions": describe(bars)
+        | {"Pair": market.pair}
+        | assumptions(market, "spread" in bars, settings.walk.test_days),
         "folds": [fold._asdict() for fold in folds],
         "strategies": entries,
     }
@@ -207,29 +210,24 @@ def _judge(entries: dict[str, dict[str, Any]], nb_days: int) -> None:
             entry["verdict"] = statistics.verdict(nb_days, entry["trades"] > 0, own)
 
 
-def assumptions(market: Market, has_spread: bool) -> dict[str, str]:
+def assumptions(market: Market, has_spread: bool, test_days: int) -> dict[str, str]:
     rules = market.rules
     spread = (
         f"{DEFAULT_SPREAD_PIPS:g} pip, assumed"
         if not has_spread
         else f"the data's own, and {DEFAULT_SPREAD_PIPS:g} pip where it has none"
     )
-    overnight = rules.episode_days != 1 or not market.has_break
     swap = f"{rules.swap_long_pips:g} pips a day long, {rules.swap_short_pips:g} short"
-    days = (
-        "all the days"
-        if rules.episode_days == "all"
-        else f"{rules.episode_days} trading day{'s' * (rules.episode_days != 1)}"
-    )
+    length = test_days if market.bar_size >= DAY or rules.episode_days == "all" else min(rules.episode_days, test_days)
     return {
         "Spread": spread if rules.spread_pips is None else f"{rules.spread_pips:g} pips, as given",
         "Other costs": f"commission {rules.commission_pips:g} and slippage {rules.slippage_pips:g} pips each way",
-        "Swap": f"{swap}, on positions held overnight" if overnight else "none: no position is held overnight",
+        "Swap": f"{swap}, on positions held overnight" if length > 1 else "none: no position is held overnight",
         "Size": (
             f"{'orders' if rules.action_mode == 'order' else 'positions'} of up to {rules.max_lots} lots of "
             f"{rules.lot_size:,}"
         ),
         "Fills": "at the next bar's open" + (", and none from 16:50 to 18:15 New York" if market.has_break else ""),
-        "Episodes": f"{'a whole test period' if market.bar_size >= DAY else days}, "
+        "Episodes": f"{length} trading day{'s' * (length > 1)}, "
         + ("closed out with costs" if rules.close_at_end else "left open and marked to market"),
     }

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import math
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -21,8 +22,6 @@ from kerasrl_fx.market import broker, kernels, sessions
 from kerasrl_fx.market.desk import allowed_actions
 from kerasrl_fx.market.market import spreads
 from kerasrl_fx.storage import PathLike, storable
-
-_OWN_HISTORY = 5000  # the bars that a user's feature function gets
 
 
 @storable
@@ -54,20 +53,32 @@ class Trader:
         agent.training = False
         self.agent = copy.copy(agent)  # shares the networks, but has an episode of its own
         self.setup: Setup = agent.attachments["setup"]
+        if not self.setup.short_memory:
+            raise ValueError(
+                f"A Trader keeps {features.OWN_HISTORY:,} bars, and this agent's features depend on older ones."
+            )
         rules = self.setup.rules
         self._pip = rules.pip_size or pairs.pip_size(self.setup.pair)
         self._terms = rules.terms(self._pip, self.agent.continuous)
-        self._kept = features.HISTORY if self.setup.features is None else _OWN_HISTORY
+        self._kept = features.HISTORY if self.setup.features is None else features.OWN_HISTORY
         fresh = TraderState(np.zeros(0, np.int64), {}, np.zeros(2, broker.BAR), np.zeros(1, broker.ACCOUNT))
         fresh.account["over"] = True
         self.state: TraderState = copy.deepcopy(self.agent.attachments.get("trader", fresh))
         self.agent.episode = self.state.episode
         if history is not None:
             self._warm_up(as_bars(history))
+        if self.setup.features is None and len(self.state.times) < self._kept:
+            warnings.warn(
+                f"The features are not yet as in training: give at least {self._kept:,} bars as history=.", stacklevel=2
+            )
 
     def _warm_up(self, bars: pd.DataFrame) -> None:
         if len(self.state.times):
             raise ValueError("A saved Trader has its history already. Give it the bars that it missed with step().")
+        if len(bars) > 20 and clock.bar_size(clock.nanoseconds(bars.index)) != self.setup.bar_size:
+            raise ValueError(
+                f"The agent was trained on bars of {self.setup.bar_size // 10**9} s, and the history has another size."
+            )
         bars = bars.iloc[-self._kept :].select_dtypes("number")
         self.state.times = clock.nanoseconds(bars.index)
         self.state.columns = {"spread": np.full(len(bars), np.nan)} | {
@@ -81,7 +92,7 @@ class Trader:
         """
         state, rules, size = self.state, self.setup.rules, self.setup.bar_size
         start, values = self._checked(bar, time)
-        opens = start.tz_convert(clock.NEW_YORK).tz_localize(None).value + 7 * clock.HOUR
+        opens = clock.bar_opens(start.tz_convert(clock.NEW_YORK).tz_localize(None).value + 7 * clock.HOUR, size)
         spread = float(spreads(rules, self._pip, values["spread"]))
         times = np.append(state.times[1 - self._kept :], start.value)
         columns = {
@@ -116,7 +127,7 @@ class Trader:
         arrays = self._terms, state.tape, np.concatenate([row, row]), state.account
         info = {}
         if not account["over"]:
-            closing = state.days_left == 1 and (not trades_on if has_break else (opens + size) % clock.DAY == 0)
+            closing = state.days_left == 1 and (clear and not trades_on if has_break else (opens + size) % clock.DAY == 0)
             account["bar"], account["last_bar"] = 0, 1 if closing else 2
             *_, info["executed_action"], forced, _, _ = kernels.step_one(*arrays, state.action, observation)
             if account["over"]:
@@ -151,6 +162,10 @@ class Trader:
         if len(self.state.times) and start.value <= self.state.times[-1]:
             raise ValueError(
                 f"The bar at {start} is not later than the last one, at {clock.index_of(self.state.times)[-1]}."
+            )
+        if len(self.state.times) and start.value - self.state.times[-1] < 0.8 * self.setup.bar_size:
+            raise ValueError(
+                f"The bar at {start} comes too soon for an agent trained on bars of {self.setup.bar_size // 10**9} s."
             )
         values = {"spread": math.nan} | {
             name: float(value) for name, value in fields.items() if isinstance(value, Real)

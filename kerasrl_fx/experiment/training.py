@@ -9,7 +9,7 @@ import numpy as np
 from rl.callbacks import Callback
 
 from kerasrl_fx.agents import checkpoint
-from kerasrl_fx.data.features import Scaling
+from kerasrl_fx.data.features import Scaling, has_short_memory
 from kerasrl_fx.experiment import builders
 from kerasrl_fx.experiment.backtest import Setup
 from kerasrl_fx.experiment.folds import prepare
@@ -105,7 +105,7 @@ def train(
     The options are `run`'s. `from_day` and `to_day` choose the training days instead.
     """
     refuse_existing(out)
-    settings, _, market = prepare(bars, strategy, features, reward, default_strategies=[MAIN_STRATEGY], **options)
+    settings, frame, market = prepare(bars, strategy, features, reward, default_strategies=[MAIN_STRATEGY], **options)
     if len(settings.strategies) != 1:
         raise ValueError(f"train takes one strategy that learns, such as {MAIN_STRATEGY}.")
     walk = settings.walk
@@ -121,6 +121,7 @@ def train(
         str(dates[0]),
         str(dates[-1]),
         market.synthetic,
+        has_short_memory(frame, features),
     )
     trained.agent.attachments.update(setup=setup, strategy=settings.strategies[0].name, stood_aside=trained.stood_aside)
     if out is not None:

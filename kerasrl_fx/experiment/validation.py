@@ -22,6 +22,8 @@ _PIECES, _SHORTEST_PIECE = 24, 100
 class StandAside(Policy):
     """Always flat."""
 
+    stateless = True
+
     def __init__(self, replaced: Any) -> None:
         self.replaced = replaced
 
@@ -45,13 +47,14 @@ class Validation(Evaluation):
 
     def on_train_begin(self, logs: Any = None) -> None:
         super().on_train_begin(logs)
-        trained = getattr(getattr(self.env, "unwrapped", None), "market", None)
-        if (
-            trained is not None
-            and np.intersect1d(trained.dates, self.market.dates).size
-            and trained.synthetic == self.market.synthetic
-        ):
-            raise ValueError("The validation days overlap the training days.")
+        for source in (getattr(self.env, "unwrapped", None), getattr(self.model, "memory", None)):
+            trained = getattr(source, "market", None)
+            if (
+                trained
+                and trained.synthetic == self.market.synthetic
+                and np.isin(trained.dates, self.market.dates).any()
+            ):
+                raise ValueError("The validation days overlap the days of the training environment or memory.")
         if isinstance(self.model.test_policy, StandAside):
             self.model.test_policy = self.model.test_policy.replaced
         self.t_statistics: dict[int, float] = {}
@@ -66,6 +69,8 @@ class Validation(Evaluation):
         return float(pnl.sum())
 
     def on_train_end(self, logs: Any = None) -> None:
+        if not self.scores:  # training was shorter than one interval
+            self.evaluate()
         super().on_train_end(logs)
         self.t_statistic = self.t_statistics[self.best_step] if self.best_step is not None else 0.0
         chance = (

@@ -20,7 +20,8 @@ class FXEnv(gymnasium.Env):
     is a random trading day, or the one in `reset(options={"day": ...})`.
 
     Further options are `features` (column names, or a function of the bars), `window` (rows of
-    features in an observation), `scaling`, `reward` (a function of an `Outcome`) and the fields of `Rules`.
+    features in an observation), `scaling`, `reward` (a function of an `Outcome`), the fields of `Rules`
+    and `read_bars`' options.
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array", "ansi"], "render_fps": 30}  # noqa: RUF012

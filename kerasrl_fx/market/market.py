@@ -59,21 +59,27 @@ class Market:
         reward: Callable[[Outcome], Any] | None = None,
         **rules: Any,
     ) -> None:
+        reading = {name: rules.pop(name, None) for name in ("tz", "timeframe", "columns", "dayfirst")}
         self.rules = Rules.of(**rules)
         self.window = checks.whole("window", window)
-        bars = synthetic_bars() if bars is None else as_bars(bars)
+        bars = as_bars(synthetic_bars() if bars is None else bars, pair, **reading)
         pair = pair or bars.attrs.get("pair")
         if not pair:
             raise ValueError('The data does not name its pair, which sets the pip size. Pass pair="USDJPY" (--pair).')
         self.pair = pairs.normal_name(pair)
         self.pip = self.rules.pip_size or pairs.pip_size(self.pair)
+        own_pair = bars.attrs.get("pair") or self.pair
+        if own_pair.endswith("JPY") and self.pip < 0.01 and not self.rules.pip_size and bars["close"].iloc[0] > 20:
+            raise ValueError(
+                f"The bars are {own_pair}. Trading them as {self.pair} would make every cost 100 times too low."
+            )
         self.synthetic: str | None = bars.attrs.get("synthetic")
         self.features, self.scaling, self.reward = features, scaling, reward
         self.reward_scale = 1.0
 
         self.times = clock.nanoseconds(bars.index)
         self.bar_size = clock.bar_size(self.times)
-        opens = clock.market_time(self.times)
+        opens = clock.bar_opens(clock.market_time(self.times), self.bar_size)
         self.days = clock.trading_days(opens).astype(np.int32)
         self.tape = np.zeros(len(bars), broker.BAR)
         for role in OHLC:

@@ -41,6 +41,10 @@ class LimitState:
         """(n, actions) booleans, or None if all is allowed. An environment that forbids holding wins."""
         if env_mask is not None:
             env_mask = np.asarray(env_mask, bool)
+            if env_mask.shape[1:] != (nb_actions,):
+                raise ValueError(
+                    f'The agent has {nb_actions} actions, but info["action_mask"] has shape {env_mask.shape[1:]}.'
+                )
         if not self.limits:
             return env_mask
         if self._start[0] == self._start[0] and self._start[0] not in range(nb_actions):

@@ -81,8 +81,10 @@ class Limit(Policy):
             self.inner_policy._set_agent(agent)
         _drive(agent)
 
-    def select_action(self, **kwargs: Any) -> Any:
+    def select_action(self, q_values: Any = None, **kwargs: Any) -> Any:
         """Give `q_values=` for a discrete action, or `action=` for a continuous one."""
+        if q_values is not None:
+            kwargs["q_values"] = q_values
         if deciding.get():
             if self.inner_policy is not None:
                 return self.inner_policy.select_action(**kwargs)

@@ -11,6 +11,7 @@ import pytest
 from gymnasium.vector import SyncVectorEnv
 from rl_helpers import Counter, Probe, Recorder, build, mlp, q_critic
 
+import kerasrl_fx
 from kerasrl_fx import agents
 
 from rl import policy as builtin  # isort: skip
@@ -270,3 +271,25 @@ def test_clear_errors():
         build("a2c", 1, policy=builtin.EpsGreedyQPolicy()).fit(Counter(), 5, verbose=0)
     with pytest.raises(ValueError, match="reward of NaN"):
         build("dqn", 3).fit(Probe(lambda *_: np.nan), 5, verbose=0)
+
+
+def test_overrides_in_a_subclass_are_honoured_and_its_attributes_saved(tmp_path):
+    class Counting(agents.DQNAgent):
+        def backward(self, reward, terminal):
+            self.rewards.append(reward)
+            return super().backward(reward, terminal)
+
+    agent = Counting(mlp(1, 2), nb_actions=2, memory=SequentialMemory(99, window_length=1), nb_steps_warmup=2)
+    agent.compile("adam")
+    agent.rewards = []
+    agent.fit(Counter(9), 6, nb_max_episode_steps=3, verbose=1)
+    assert agent.rewards == [1, 2, 3, 0] * 2
+    assert (agent.memory.rewards.tolist(), agent.memory.terminals.any()) == ([1, 2, 3] * 2, False)
+    assert int(agent.optimizers[0].iterations) == 3
+    agent.save(tmp_path / "agent")
+    assert kerasrl_fx.load(tmp_path / "agent", {"Counting": Counting}).rewards == agent.rewards
+
+    ddpg, env = build("ddpg", 3), Recorder(Probe(lambda *_: 1.0, 5, continuous=True))
+    ddpg.select_action = lambda state: np.array([0.25])
+    ddpg.fit(env, 5, verbose=0)
+    assert np.ravel(env.episodes).tolist() == [0.25] * 5

@@ -2,14 +2,16 @@ import functools
 
 import numpy as np
 import pytest
-from fx_helpers import most_changes
+from fx_helpers import make_bars, most_changes
+from gymnasium import ActionWrapper
+from gymnasium.spaces import Discrete
 from gymnasium.vector import SyncVectorEnv
 from gymnasium.wrappers import TimeLimit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rl_helpers import CONTINUOUS, DISCRETE, Counter, Recorder, build
 
-from kerasrl_fx import FXEnv, synthetic_bars
+from kerasrl_fx import FXEnv, backtest, synthetic_bars
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.policies import (
     ActionChangeLimitedPolicy,
@@ -19,6 +21,7 @@ from kerasrl_fx.policies import (
     observed_size,
 )
 
+from rl.core import Processor  # isort: skip
 from rl.memory import SequentialMemory  # isort: skip
 from rl.policy import EpsGreedyQPolicy, Policy  # isort: skip
 
@@ -150,3 +153,44 @@ def test_limits_refuse_order_sizes():
     agent = build("dqn", SIZE, 11, policy=ActionStepLimitedPolicy(None, 1))
     with pytest.raises(ValueError, match="order sizes"):
         agent.fit(FXEnv(synthetic_bars(1), action_mode="order"), 5, verbose=0)
+
+
+class Fifths(Processor):
+    def process_action(self, action):
+        return 10 - 5 * action
+
+
+class FifthsWrapper(ActionWrapper):
+    action_space = Discrete(3)
+
+    def action(self, action):
+        return 10 - 5 * action
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_masks_and_stops_are_translated_back(wrapped):
+    class Bull(Policy):
+        def select_action(self, q_values):
+            return 0
+
+    env = Recorder(FXEnv(make_bars([150, 150, 149, 149, 149, 149, 149]), stop_loss_pips=50))
+    policy = ActionChangeLimitedPolicy(Bull(), 1, 4, initial_action=1)
+    agent = build("dqn", 19, 3, policy=policy, processor=None if wrapped else Fifths())
+    agent.fit(FifthsWrapper(env) if wrapped else env, 6, verbose=0)
+    assert env.episodes[0] == [10, 10, 5, 5, 10, 10]
+
+
+def test_a_backtest_keeps_days_apart_for_a_policy_that_remembers():
+    class EveryTenth(Policy):
+        calls = 0
+
+        def select_action(self, q_values):
+            self.calls += 1
+            return 10 * (self.calls // 10 % 2)
+
+    bars = synthetic_bars(3).iloc[::10]
+    daily = [
+        backtest(build("dqn", SIZE, 11, test_policy=EveryTenth()), bars, to_day=last).daily
+        for last in ("2024-01-08", None)
+    ]
+    assert daily[0].iloc[0].equals(daily[1].iloc[0])

@@ -139,3 +139,10 @@ def test_more_checkpoints_raise_the_bar(checkpoints, aside):
     assert agent.test(held_out, verbose=0).history["episode_reward"] == pytest.approx([0 if aside else 12])
     with pytest.raises(ValueError, match="overlap"):
         agent.fit(held_out, 5, callbacks=[Validation(FXEnv(held_out.market), 5)], verbose=0)
+
+
+def test_a_memory_with_later_bars_than_the_environment_is_refused():
+    bars = synthetic_bars(2)
+    agent = build("dqn", 18, 11, memory=CounterfactualMemory(FXEnv(bars)))
+    with pytest.raises(ValueError, match="later bars"):
+        agent.fit(FXEnv(bars.iloc[:1440]), 5, verbose=0)

@@ -15,10 +15,12 @@ from fx_helpers import cli, most_changes
 
 import kerasrl_fx
 from kerasrl_fx import Strategy, synthetic_bars
-from kerasrl_fx.experiment import training
+from kerasrl_fx.experiment import summary, training
 from kerasrl_fx.experiment.folds import plan
+from kerasrl_fx.experiment.jobs import Done
 from kerasrl_fx.experiment.settings import Settings, Walk, day
-from kerasrl_fx.experiment.strategies import AGENTS
+from kerasrl_fx.experiment.strategies import AGENTS, code_identity
+from kerasrl_fx.market.market import Market
 
 from rl.policy import BoltzmannQPolicy  # isort: skip
 
@@ -300,3 +302,26 @@ def test_tuning_never_sees_the_final_days_and_resumes(tmp_path, monkeypatch):
     assert whole.results.document["settings"]["strategy"]["dqn"]["gamma"] == whole.best["gamma"]
     with pytest.raises(ValueError, match="already tested"):
         tune(BARS, "whole", trials=4)
+
+
+def test_a_folder_notices_other_values_inside_the_users_code(tmp_path):
+    def scaled(factor):
+        return lambda step: factor * step.pips
+
+    for _ in range(2):
+        run("flat", out=tmp_path, reward=scaled(1))
+    with pytest.raises(FileExistsError, match="reward"):
+        run("flat", out=tmp_path, reward=scaled(-1))
+    with pytest.raises(ValueError, match="DataFrame"):
+        kerasrl_fx.run(config=tmp_path / "settings.toml")
+    assert (
+        code_identity(BoltzmannQPolicy(1)) == code_identity(BoltzmannQPolicy(1)) != code_identity(BoltzmannQPolicy(2))
+    )
+
+
+def test_daily_folds_settle_alike_in_any_order():
+    market = Market(BARS, timeframe="1d")
+    folds = plan(market.dates, Walk(train_days=2, folds="all"))
+    days, done = summary.TestDays(market, folds), [Done(("x", 0, fold.test_from), [5, 0]) for fold in folds]
+    held = 5000 * (market.tape["close"] - market.tape["open"] - 0.01)[3:].sum()
+    assert [days.settle_folds(order).metrics["net_pnl"] for order in (done, done[::-1])] == pytest.approx([held] * 2)

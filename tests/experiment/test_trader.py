@@ -13,6 +13,7 @@ def momentum(bars):
     return {"fast": bars["close"].diff(), "slow": bars["close"].diff(6)}
 
 
+@pytest.mark.filterwarnings("ignore:The features are not yet")
 @pytest.mark.parametrize(
     ("strategy", "options"),
     [
@@ -75,3 +76,9 @@ def test_a_trader_refuses_bad_bars(agent):
     ):
         with pytest.raises(ValueError, match=message):
             trader.step(bad)
+
+
+def test_a_trader_refuses_features_that_reach_further_back_than_it_does():
+    agent = kerasrl_fx.train(MINUTES, "dqn", features=lambda bars: bars["close"].expanding().mean(), **QUICK)
+    with pytest.raises(ValueError, match="older ones"):
+        Trader(agent, MINUTES)

@@ -109,6 +109,8 @@ def test_own_features_and_reward():
         lambda close: close - close.mean(),
         lambda close: close.groupby(close.index.date).transform("max"),
         lambda close: close.diff().shift(-1),
+        lambda close: 1.0 * (close.diff().shift(-1) > 0.2),
+        lambda close: close.rolling(20).mean().bfill(),
     ],
 )
 def test_a_feature_that_looks_ahead_is_named(peek):
@@ -128,6 +130,7 @@ def test_a_feature_that_looks_ahead_is_named(peek):
         ({"features": ["rsi"]}, "no column 'rsi'"),
         ({"stop_los_pips": 5}, "Did you mean 'stop_loss_pips'"),
         ({"spread_pips": -1}, "spread_pips"),
+        ({"pair": "EURUSD"}, "100 times too low"),
         ({"pair": "XAUUSD"}, "pip_size="),
     ],
 )
@@ -198,3 +201,14 @@ for agent, continuous in ((sb3.DQN, False), (sb3.TD3, True)):
     print(agent("MlpPolicy", env, buffer_size=999).learn(150)._n_updates > 0)
 """
     assert python(code).split() == ["True", "True"]
+
+
+@pytest.mark.parametrize("column", [{"ask_open": 150.05}, {"spread_pips": 5.0}, {"Spread": 0.05}])
+def test_a_frames_own_spread_is_charged_under_any_name(column):
+    assert backtest(lambda _: LONG, make_bars([150] * 3, **column)).metrics["net_pnl"] == pytest.approx(-250)
+
+
+def test_daily_bars_keep_their_date_in_any_zone():
+    naive = make_bars([150] * 5, "2024-01-08", "1D").tz_localize(None)
+    for zone in ("Asia/Tokyo", "America/New_York"):
+        assert backtest(lambda _: LONG, naive, tz=zone).daily.index.day.tolist() == [9, 10, 11, 12]

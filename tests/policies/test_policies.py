@@ -93,7 +93,7 @@ def test_leaving_the_initial_action_is_a_change():
 
 def test_a_step_limit_takes_the_best_allowed_action():
     policy = ActionStepLimitedPolicy(builtin.GreedyQPolicy(), 1, initial_action=2)
-    assert policy.select_action(q_values=np.array([0, 5, 1, 2, 9])) == 1
+    assert policy.select_action(np.array([0, 5, 1, 2, 9])) == 1
 
 
 def test_exploration_is_uniform_among_allowed_actions():
