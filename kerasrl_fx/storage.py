@@ -36,6 +36,11 @@ def atomic_path(path: PathLike, suffix: str = ".tmp") -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def as_text(name: str) -> str:
+    """A file name that can be stored. Under an ASCII locale, Python holds its other bytes as surrogates."""
+    return name.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
+
+
 def refuse_existing(path: PathLike | None) -> None:
     if path is not None and Path(path).exists():
         raise FileExistsError(f"{path} exists already, and would be overwritten. Remove it, or choose another name.")

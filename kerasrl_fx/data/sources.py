@@ -9,7 +9,7 @@ from typing import Any
 
 from isal import isal_zlib
 
-from kerasrl_fx.storage import PathLike
+from kerasrl_fx.storage import PathLike, as_text
 
 # Twenty-five years of minute bars take 0.6 to 2.5 GB, depending on layout and encoding.
 MAX_BYTES = 4 * 10**9
@@ -33,7 +33,7 @@ def contents(paths: Iterable[PathLike]) -> Iterator[tuple[str, bytes]]:
         )
     for file, inside in members.items():
         if inside is None:
-            yield file.name, file.read_bytes()
+            yield as_text(file.name), file.read_bytes()
         for member in inside or ():
             try:
                 with zipfile.ZipFile(file) as archive, archive.open(member) as stream:
@@ -42,7 +42,7 @@ def contents(paths: Iterable[PathLike]) -> Iterator[tuple[str, bytes]]:
                     data = stream.read(member.file_size + 1)
             except _DAMAGE as error:
                 raise ValueError(f"{file.name} is a truncated, damaged or encrypted archive ({error}).") from error
-            yield f"{file.name}/{member.filename}", data
+            yield as_text(f"{file.name}/{member.filename}"), data
 
 
 def _files(path: Path) -> list[Path]:

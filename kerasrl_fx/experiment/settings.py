@@ -20,7 +20,7 @@ from kerasrl_fx.data.synthetic import Edge, synthetic_bars
 from kerasrl_fx.data.table import ENCODINGS
 from kerasrl_fx.experiment.strategies import BASELINES, DEFAULT_STRATEGIES, Learning, Strategy
 from kerasrl_fx.market.rules import Rules
-from kerasrl_fx.storage import PathLike
+from kerasrl_fx.storage import PathLike, as_text
 
 PRESETS: dict[str, dict[str, Any]] = {
     # A published DDPG trial: order sizes, no caps, positions left open, stable-baselines' settings.
@@ -165,7 +165,7 @@ class Settings:
 
         return {
             "run": {"strategies": [strategy.name for strategy in self.strategies], **table(self.walk)},
-            "data": table(self.data),
+            "data": table(dataclasses.replace(self.data, files=tuple(map(as_text, self.data.files)))),
             "account": table(self.account),
             "strategy": {strategy.name: table(strategy.learning) for strategy in self.strategies},
         }
