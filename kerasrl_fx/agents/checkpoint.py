@@ -15,7 +15,7 @@ from kerasrl_fx.storage import PathLike, atomic_path, read_versioned
 
 FORMAT_VERSION = 1
 _MANIFEST = "agent.json"
-_STATE = ("step", "private_rng", "action_bounds", "attachments")
+_STATE = ("private_rng", "action_bounds", "attachments")
 
 
 def save(agent: Any, path: PathLike) -> None:
@@ -36,7 +36,9 @@ def save(agent: Any, path: PathLike) -> None:
         ),
         "variables": encode([variable.numpy() for variable in agent.variables()]),
         "state": encode(
-            {name: getattr(agent, name) for name in _STATE} | {"progress": progress} | _added_by_subclass(agent)
+            {name: getattr(agent, name) for name in _STATE}
+            | {"progress": progress, "step": progress.seen}
+            | _added_by_subclass(agent)
         ),
     }
     document["custom_objects"] = sorted(encode.custom_names)
@@ -55,7 +57,9 @@ def _added_by_subclass(agent: Any) -> dict[str, Any]:
     return {
         name: value
         for name, value in vars(agent).items()
-        if not name.startswith("_") and all(isinstance(leaf, plain) for leaf in keras.tree.flatten(value))
+        if not name.startswith("_")
+        and name != "step"
+        and all(isinstance(leaf, plain) for leaf in keras.tree.flatten(value))
     }
 
 

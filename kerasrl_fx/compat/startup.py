@@ -1,6 +1,9 @@
-"""Starting TensorFlow without its log noise, in processes that kerasrl_fx owns."""
+"""TensorFlow without its log noise and its leftovers, in processes that kerasrl_fx owns."""
 
+import ctypes
+import gc
 import os
+import platform
 
 
 def configure_tensorflow(threads: int | None = None) -> None:
@@ -10,3 +13,10 @@ def configure_tensorflow(threads: int | None = None) -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     if threads:
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(threads))
+
+
+def release_memory() -> None:
+    """Compiling leaves some 30 MB a program in glibc's per-thread arenas, which never shrink by themselves."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

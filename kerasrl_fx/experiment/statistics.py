@@ -84,5 +84,4 @@ def verdict(nb_days: int, traded: bool, against: dict[str, Comparison]) -> str:
     clauses = [f"{words[each.sign]} {name}" for name, each in against.items()]
     if not traded:
         clauses[0] = "never traded"
-    sentence = " and ".join(clauses) + f" over {nb_days} days."
-    return sentence[0].upper() + sentence[1:]
+    return f"Over {nb_days} days, it {', and '.join(clauses)}."

@@ -127,7 +127,9 @@ class Trader:
         arrays = self._terms, state.tape, np.concatenate([row, row]), state.account
         info = {}
         if not account["over"]:
-            closing = state.days_left == 1 and (clear and not trades_on if has_break else (opens + size) % clock.DAY == 0)
+            closing = state.days_left == 1 and (
+                clear and not trades_on if has_break else (opens + size) % clock.DAY == 0
+            )
             account["bar"], account["last_bar"] = 0, 1 if closing else 2
             *_, info["executed_action"], forced, _, _ = kernels.step_one(*arrays, state.action, observation)
             if account["over"]:

@@ -1,7 +1,6 @@
 """Training one strategy on some days: for a fold, or for keeps."""
 
 import copy
-import gc
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from rl.callbacks import Callback
 
 from kerasrl_fx.agents import checkpoint
+from kerasrl_fx.compat.startup import release_memory
 from kerasrl_fx.data.features import Scaling, has_short_memory
 from kerasrl_fx.experiment import builders
 from kerasrl_fx.experiment.backtest import Setup
@@ -71,7 +71,7 @@ def _ready(fresh: Any, strategy: Strategy, key: str | None) -> Any:
     builders.compile_agent(fresh, strategy)
     if key:
         _compiled.clear()  # jobs come strategy by strategy
-        gc.collect()
+        release_memory()
         _compiled[key] = fresh
     return fresh
 

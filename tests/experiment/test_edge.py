@@ -110,7 +110,7 @@ def test_a_planted_edge_is_found():
     assert shares[BEST].between(0.85, 1.05).all()
     assert 0.8 < shares[limited.name] < 1.1
     assert results.table.loc["optimum (hold 30)", "net_pnl"] < results.table.loc["optimum", "net_pnl"]
-    assert results.verdicts[BEST[0]] == "Beats staying flat over 20 days."
+    assert results.verdicts[BEST[0]] == "Over 20 days, it beats staying flat."
 
 
 def test_a_random_walk_with_a_rollover_dip_has_no_edge():
