@@ -159,7 +159,7 @@ def inspect(
     dayfirst: Dayfirst = None,
 ) -> None:
     """Show what is understood from data files."""
-    from kerasrl_fx.data.reader import describe
+    from kerasrl_fx.data.description import describe
 
     _print_facts(describe(kerasrl_fx.read_bars(files, **_options(context))))
 

@@ -1,7 +1,6 @@
 """`read_bars`: any number of vendors' files as one clean run of bars in UTC."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any, TypeAlias
@@ -9,14 +8,14 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from kerasrl_fx.data import clock, pairs, sources
+from kerasrl_fx.data import clock, pairs, sources, timeframes
 from kerasrl_fx.data.layouts import OHLC, Columns, from_header
 from kerasrl_fx.data.quotes import Quotes, read_quotes
 from kerasrl_fx.data.table import frame_table, read_table
+from kerasrl_fx.data.timeframes import Values
 from kerasrl_fx.storage import PathLike
 
 Source: TypeAlias = PathLike | Iterable[PathLike] | pd.DataFrame
-Values = dict[str, np.ndarray]
 
 
 def read_bars(
@@ -36,7 +35,7 @@ def read_bars(
     unknown. `attrs` holds the pair and, under "source", what was understood and dropped.
     """
     pair = pairs.normal_name(pair) if pair else None
-    size = _duration(timeframe) if timeframe else None
+    size = timeframes.parse(timeframe) if timeframe else None
     parts, attrs = [], {}
     if isinstance(paths, pd.DataFrame):
         attrs = dict(paths.attrs)
@@ -64,7 +63,7 @@ def read_bars(
                 f"timeframe={timeframe!r} is not a multiple of the bars' own size, "
                 f"{pd.Timedelta(clock.bar_size(times))}."
             )
-        times, values = _resample(times, values, size or clock.MINUTE)
+        times, values = timeframes.resample(times, values, size or clock.MINUTE)
     if "spread" in values and np.isnan(values["spread"]).all():
         del values["spread"]
     bars = pd.DataFrame(values, clock.index_of(times), copy=False)
@@ -100,64 +99,6 @@ def _is_clean(bars: pd.DataFrame) -> bool:
     return bool(sound.all() and in_price_units and (np.diff(clock.nanoseconds(bars.index)) > 0).all())
 
 
-def describe(bars: pd.DataFrame) -> dict[str, str]:
-    """What was understood about the bars, for people."""
-    times, source = clock.nanoseconds(bars.index), bars.attrs.get("source", {})
-    size, steps = clock.bar_size(times), np.diff(times)
-    days = clock.trading_days(clock.bar_opens(clock.market_time(times), size))
-    weekend = (np.diff((days + 3) // 7) > 0) & (steps < 4 * clock.DAY)
-    gaps = steps[(steps > 1.5 * size) & ~weekend]
-    notes = dict(source.get("notes", {}))
-    widened = notes.pop("ranges widened", 0)
-    files = source.get("files", [])
-    facts = {
-        "Data": bars.attrs.get("synthetic")
-        or ", ".join(files[:3]) + (f" and {len(files) - 3} more" if len(files) > 3 else "")
-        or "a DataFrame",
-        "Layout": source.get("layout"),
-        "Pair": bars.attrs.get("pair") or "unknown: pass pair= (--pair)",
-        "Clock": source.get("clock"),
-        "Bar size": _spell(size),
-        "Span": (
-            f"{bars.index[0]:%Y-%m-%d %H:%M} to {bars.index[-1]:%Y-%m-%d %H:%M} {bars.index[0]:%Z}, {len(bars):,} "
-            f"bars in {len(np.unique(days)):,} trading days"
-        ),
-        "Gaps": f"{len(gaps):,} besides weekends, the longest {_spell(gaps.max())}"
-        if len(gaps)
-        else "none besides weekends",
-        "Spread": f"the data's own, median {bars['spread'].median():g}" if "spread" in bars else "not in the data",
-        "Dropped": ", ".join(f"{count:,} {what}" for what, count in notes.items()) or "nothing",
-        "Mended": widened and f"{widened:,} ranges widened to hold their open and close",
-    }
-    return {label: text for label, text in facts.items() if text}
-
-
-def _spell(duration: int) -> str:
-    unit, name = next(
-        each
-        for each in (
-            (clock.DAY, "d"),
-            (clock.HOUR, "h"),
-            (clock.MINUTE, "min"),
-            (1e9, "s"),
-            (1e6, "ms"),
-            (1, "ns"),
-        )
-        if duration >= each[0]
-    )
-    return f"{duration / unit:.3g} {name}"
-
-
-def _duration(timeframe: str) -> int:
-    text = re.sub(r"^([mhd])(\d+)$", r"\2\1", str(timeframe).strip().lower())  # MetaTrader writes M5
-    match = re.fullmatch(r"(\d*) ?(s|m|min|h|d)", text)
-    units = {"s": 10**9, "m": clock.MINUTE, "min": clock.MINUTE, "h": clock.HOUR, "d": clock.DAY}
-    size = int(match[1] or 1) * units[match[2]] if match else 0
-    if not size or clock.DAY % size:
-        raise ValueError(f"timeframe must divide a day evenly, such as 5min, 1h or 1d, not {timeframe!r}.")
-    return size
-
-
 def _one_kind(parts: list[Quotes]) -> str | None:
     """The pair that all files share. They must share their bar size too."""
     named = [part for part in parts if part.pair]
@@ -168,7 +109,7 @@ def _one_kind(parts: list[Quotes]) -> str | None:
                 "at a time."
             )
     sizes = {
-        "ticks" if part.ticks else _spell(clock.bar_size(np.sort(part.times[:20_000]))): part.name
+        "ticks" if part.ticks else timeframes.spell(clock.bar_size(np.sort(part.times[:20_000]))): part.name
         for part in parts
         if part.ticks or len(part.times) > 20
     }
@@ -269,17 +210,3 @@ def _filler(times: np.ndarray, values: Values) -> np.ndarray:
     if "volume" in values:
         closed |= clock.index_of(market).strftime("%m-%d").isin(["12-25", "01-01"])
     return np.asarray(rows[closed])
-
-
-def _resample(times: np.ndarray, values: Values, size: int) -> tuple[np.ndarray, Values]:
-    # Counted from 17:00 New York, so that no bar straddles two trading days.
-    bar_times = times - (times if clock.HOUR % size == 0 else clock.market_time(times)) % size
-    starts = np.flatnonzero(np.diff(bar_times, prepend=bar_times[0] - 1))
-    ends = np.append(starts[1:], len(times)) - 1
-    reducers = {"high": np.maximum, "low": np.minimum, "volume": np.add}
-    return bar_times[starts], {
-        name: reducers[name].reduceat(column, starts)
-        if name in reducers
-        else column[starts if name in ("open", "spread") else ends]
-        for name, column in values.items()
-    }

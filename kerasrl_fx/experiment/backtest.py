@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kerasrl_fx.data.features import Scaling
+from kerasrl_fx.data.timeframes import spell
 from kerasrl_fx.experiment.settings import day
 from kerasrl_fx.market.env import FXEnv
 from kerasrl_fx.market.market import Market
@@ -43,7 +44,7 @@ class Setup:
             )
         if market.bar_size != self.bar_size:
             raise ValueError(
-                f"The agent was trained on bars of {self.bar_size // 10**9} s, not {market.bar_size // 10**9} s. "
+                f"The agent was trained on bars of {spell(self.bar_size)}, not {spell(market.bar_size)}. "
                 "Pass timeframe= (--timeframe)."
             )
         return market

@@ -9,7 +9,7 @@ import pandas as pd
 
 from kerasrl_fx import __version__
 from kerasrl_fx.data.clock import DAY
-from kerasrl_fx.data.reader import describe
+from kerasrl_fx.data.description import describe
 from kerasrl_fx.experiment import optimum, statistics
 from kerasrl_fx.experiment.folds import Fold
 from kerasrl_fx.experiment.jobs import Done, fold_seed

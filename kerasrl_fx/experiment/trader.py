@@ -16,6 +16,7 @@ import pandas as pd
 from kerasrl_fx.data import clock, features, pairs
 from kerasrl_fx.data.layouts import OHLC
 from kerasrl_fx.data.reader import as_bars
+from kerasrl_fx.data.timeframes import spell
 from kerasrl_fx.experiment.backtest import Setup
 from kerasrl_fx.experiment.training import load
 from kerasrl_fx.market import broker, kernels, sessions
@@ -77,7 +78,7 @@ class Trader:
             raise ValueError("A saved Trader has its history already. Give it the bars that it missed with step().")
         if len(bars) > 20 and clock.bar_size(clock.nanoseconds(bars.index)) != self.setup.bar_size:
             raise ValueError(
-                f"The agent was trained on bars of {self.setup.bar_size // 10**9} s, and the history has another size."
+                f"The agent was trained on bars of {spell(self.setup.bar_size)}, and the history has another size."
             )
         bars = bars.iloc[-self._kept :].select_dtypes("number")
         self.state.times = clock.nanoseconds(bars.index)
@@ -167,7 +168,7 @@ class Trader:
             )
         if len(self.state.times) and start.value - self.state.times[-1] < 0.8 * self.setup.bar_size:
             raise ValueError(
-                f"The bar at {start} comes too soon for an agent trained on bars of {self.setup.bar_size // 10**9} s."
+                f"The bar at {start} comes too soon for an agent trained on bars of {spell(self.setup.bar_size)}."
             )
         values = {"spread": math.nan} | {
             name: float(value) for name, value in fields.items() if isinstance(value, Real)
