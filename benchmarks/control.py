@@ -99,7 +99,10 @@ def ours(name, task, nb_envs, seed):
             }[name]
             actor, critic = (network([state], (64, 64), outputs, "tanh") for outputs in (2, 2 if name == "qac" else 1))
             agent = kind(2, actor, critic, seed=seed)
-            if name in ("a2c", "a3c"):
+            if name in ("a2c", "a3c"):  # Stable-Baselines3's first weights and optimizer
+                for model, gain in ((actor, 0.01), (critic, 1.0)):
+                    for kernel, each in zip(model.weights[::2], (2**0.5, 2**0.5, gain), strict=True):
+                        kernel.assign(keras.initializers.Orthogonal(each)(kernel.shape))
                 optimizer = keras.optimizers.RMSprop(7e-4, 0.99, epsilon=1e-10, global_clipnorm=0.5)
     agent.compile(optimizer)
 

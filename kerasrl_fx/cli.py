@@ -100,8 +100,7 @@ def _print_results(results: Any) -> None:
 
 @app.callback(invoke_without_command=True)
 def _start(
-    context: typer.Context,
-    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
 ) -> None:
     if version or context.invoked_subcommand is None:
         print(kerasrl_fx.__version__ if version else context.get_help())
@@ -120,8 +119,7 @@ def run(
     test_days: TestDays = None,
     folds: Folds = None,
     expanding: Annotated[
-        bool | None,
-        _option("Train on all earlier days, or on the last few (default).", "--expanding/--rolling"),
+        bool | None, _option("Train on all earlier days, or on the last few (default).", "--expanding/--rolling")
     ] = None,
     from_day: From = None,
     to_day: To = None,
@@ -258,9 +256,7 @@ def backtest(
     storage.refuse_existing(out)
     bars = kerasrl_fx.read_bars(files, **_options(context, "agent", "out", "from_day", "to_day", "spread_pips"))
     statement = kerasrl_fx.backtest(
-        kerasrl_fx.load(agent),
-        bars,
-        **_options(context, "agent", "out", "tz", "timeframe", "columns", "dayfirst"),
+        kerasrl_fx.load(agent), bars, **_options(context, "agent", "out", "tz", "timeframe", "columns", "dayfirst")
     )
     days = statement.daily.index
     print(

@@ -27,13 +27,7 @@ class MDP:
     """
 
     def __init__(
-        self,
-        transitions: Any,
-        rewards: ArrayLike,
-        discount: float,
-        *,
-        terminal: Sequence[int] = (),
-        start: int = 0,
+        self, transitions: Any, rewards: ArrayLike, discount: float, *, terminal: Sequence[int] = (), start: int = 0
     ) -> None:
         from scipy import sparse
 
@@ -49,8 +43,7 @@ class MDP:
                 f"{np.shape(transitions)}."
             )
         self.transitions = sparse.csr_array(
-            transitions if sparse.issparse(transitions) else np.reshape(transitions, (-1, states)),
-            dtype=float,
+            transitions if sparse.issparse(transitions) else np.reshape(transitions, (-1, states)), dtype=float
         )
         wrong = ~(np.abs(self.transitions.sum(axis=1) - 1) < 1e-8)
         wrong[(self.transitions < 0).nonzero()[0]] = True
@@ -157,13 +150,7 @@ class MDPEnv(gymnasium.Env):
         following = int(self.np_random.choice(mdp.transitions.indices[span], p=mdp.transitions.data[span]))
         reward = mdp.rewards[(self.state, action, following)[: mdp.rewards.ndim]]
         self.state, self._steps = following, self._steps + 1
-        return (
-            self._observe(),
-            float(reward),
-            bool(mdp.terminal[following]),
-            self._steps >= self.max_steps,
-            {},
-        )
+        return (self._observe(), float(reward), bool(mdp.terminal[following]), self._steps >= self.max_steps, {})
 
 
 def grid_world(layout: Sequence[str] = ("...G", ".#.T", "S..."), discount: float = 0.9) -> MDP:

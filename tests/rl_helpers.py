@@ -38,11 +38,7 @@ def linear(weights):
     """A model of one-element windows that multiplies by `weights`."""
     weights = np.array(weights, np.float32, ndmin=2)
     model = keras.Sequential(
-        [
-            keras.Input((1, len(weights))),
-            keras.layers.Flatten(),
-            keras.layers.Dense(weights.shape[1], use_bias=False),
-        ]
+        [keras.Input((1, len(weights))), keras.layers.Flatten(), keras.layers.Dense(weights.shape[1], use_bias=False)]
     )
     model.set_weights([weights])
     return model
@@ -54,22 +50,15 @@ def build(kind, inputs, nb_actions=2, rate=1e-2, seed=0, **options):
     name, continuous = kind.removesuffix("-c"), kind in CONTINUOUS
     with seeded_weights(seed or 0):
         if name in ("dqn", "bootstrapped", "ddpg", "td3"):
-            options = {
-                "memory": SequentialMemory(5000, window_length=1),
-                "target_model_update": 0.1,
-            } | options
+            options = {"memory": SequentialMemory(5000, window_length=1), "target_model_update": 0.1} | options
         window = options["memory"].window_length if "memory" in options else 1
         network = mlp(inputs, 1 if continuous else nb_actions, "tanh" if continuous else None, window)
         if name in ("dqn", "bootstrapped", "sarsa"):
-            kind = {
-                "dqn": agents.DQNAgent,
-                "bootstrapped": agents.BootstrappedDQNAgent,
-                "sarsa": agents.SARSAAgent,
-            }[name]
+            kind = {"dqn": agents.DQNAgent, "bootstrapped": agents.BootstrappedDQNAgent, "sarsa": agents.SARSAAgent}[
+                name
+            ]
             agent = kind(
-                network,
-                nb_actions=nb_actions,
-                **{"policy": EpsGreedyQPolicy(0.3), "nb_steps_warmup": 20} | options,
+                network, nb_actions=nb_actions, **{"policy": EpsGreedyQPolicy(0.3), "nb_steps_warmup": 20} | options
             )
         elif name in ("ddpg", "td3"):
             defaults = {
@@ -91,12 +80,7 @@ def build(kind, inputs, nb_actions=2, rate=1e-2, seed=0, **options):
             }[name]
             critic = mlp(inputs, nb_actions if name == "qac" else 1)
             agent = kind(
-                1 if continuous else nb_actions,
-                network,
-                critic,
-                continuous=continuous,
-                initial_std=0.5,
-                **options,
+                1 if continuous else nb_actions, network, critic, continuous=continuous, initial_std=0.5, **options
             )
     optimizers = [keras.optimizers.Adam(rate / 3), keras.optimizers.Adam(rate)]
     agent.compile(optimizers if hasattr(agent, "actor") else optimizers[1])

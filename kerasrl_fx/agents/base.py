@@ -125,10 +125,7 @@ class Agent(Learner):
         self._require_compiled("forward")
         if self._by_hand is None or self._by_hand.training != self.training:
             self._by_hand = ByHand(self)
-        self.recent_observation, self.recent_action = (
-            observation,
-            self._by_hand.forward(observation, info or {}),
-        )
+        self.recent_observation, self.recent_action = observation, self._by_hand.forward(observation, info or {})
         return self.recent_action
 
     def backward(self, reward: float, terminal: bool = False) -> list[float]:
@@ -143,12 +140,12 @@ class Agent(Learner):
         self._by_hand = None
 
     @property
-    def episode(self) -> dict[str, Any] | None:
+    def episode_state(self) -> dict[str, Any] | None:
         """The state of the episode that `forward` is in, to be set again after a restart."""
         return self._by_hand.get_state() if self._by_hand else None
 
-    @episode.setter
-    def episode(self, state: dict[str, Any] | None) -> None:
+    @episode_state.setter
+    def episode_state(self, state: dict[str, Any] | None) -> None:
         self._by_hand = ByHand(self, state) if state else None
 
     def save_weights(self, filepath: PathLike, overwrite: bool = False) -> None:
@@ -181,12 +178,9 @@ class Agent(Learner):
     def acts_through_user_code(self) -> bool:
         """Whether a test passes through a processor, a policy or an override that may keep state of its own."""
         policy = chooser(self.test_policy)
-        foreign = (
-            policy is not None and not choice.is_batched(choice.rule_for(policy)) and not hasattr(policy, "stateless")
-        )
-        return (
-            foreign or self.processor is not None or any(map(self._overrides, ("forward", "backward", self._per_state)))
-        )
+        known = policy is None or hasattr(policy, "stateless") or choice.is_batched(choice.rule_for(policy))
+        overridden = any(map(self._overrides, ("forward", "backward", self._per_state)))
+        return not known or overridden or self.processor is not None
 
     @property
     def training_env(self) -> Any:

@@ -28,13 +28,7 @@ class BootstrappedDQNAgent(DQNAgent):
     """
 
     def __init__(
-        self,
-        model: Any,
-        *,
-        nb_members: int = 5,
-        prior_scale: float = 3.0,
-        keep_probability: float = 0.8,
-        **kwargs: Any,
+        self, model: Any, *, nb_members: int = 5, prior_scale: float = 3.0, keep_probability: float = 0.8, **kwargs: Any
     ) -> None:
         super().__init__(model, **kwargs)
         if not hasattr(model, "inputs"):

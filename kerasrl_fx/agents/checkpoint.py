@@ -94,9 +94,7 @@ def _rebuild(document: dict[str, Any], arrays: Any, custom: dict[str, Any]) -> A
     settings = decode(document["compile"])
     optimizers = settings["optimizers"]
     agent.compile(
-        optimizers if len(optimizers) == 2 else optimizers[0],
-        settings["metrics"],
-        jit_compile=settings["jit"],
+        optimizers if len(optimizers) == 2 else optimizers[0], settings["metrics"], jit_compile=settings["jit"]
     )
     agent._last_states = decode(document["example"])
     agent._ensure_built(agent._last_states)

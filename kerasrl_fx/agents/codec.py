@@ -99,10 +99,7 @@ class Encoder:
     def _keras(self, value: Any) -> dict[str, Any]:
         config = keras.saving.serialize_keras_object(value)
         self._note_custom(config)
-        return {
-            "keras": config,
-            "weights": self(value.get_weights() if isinstance(value, keras.Layer) else []),
-        }
+        return {"keras": config, "weights": self(value.get_weights() if isinstance(value, keras.Layer) else [])}
 
     def _note_custom(self, config: Any) -> None:
         if isinstance(config, dict):

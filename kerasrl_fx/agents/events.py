@@ -47,10 +47,7 @@ class Events:
 
     def _overriding(self, name: str) -> list[Callable[..., None]]:
         """The callbacks' methods that do something, so that the rest cost nothing."""
-        idle = (
-            getattr(Callback, name),
-            getattr(keras.callbacks.Callback, _KERAS_NAMES.get(name, name), None),
-        )
+        idle = (getattr(Callback, name), getattr(keras.callbacks.Callback, _KERAS_NAMES.get(name, name), None))
         methods = (
             getattr(each, name, None) or getattr(each, _KERAS_NAMES.get(name, name), None) for each in self.callbacks
         )
@@ -124,8 +121,4 @@ class Events:
                 if player.agent.training
                 else {"nb_steps": length}
             )
-            self._tell(
-                "on_episode_end",
-                int(player.number[row]),
-                {"episode_reward": float(player.total[row]), **steps},
-            )
+            self._tell("on_episode_end", int(player.number[row]), {"episode_reward": float(player.total[row]), **steps})

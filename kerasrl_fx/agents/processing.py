@@ -33,6 +33,5 @@ def processed(batch: Batch, agent: Any) -> Batch:
     state, lead = agent.process_state_batch(batch.state), batch.reward.shape
     flat = agent.process_state_batch(batch.next_state.reshape(-1, *batch.next_state.shape[len(lead) :]))
     return batch._replace(
-        state=state,
-        next_state=keras.tree.map_structure(lambda each: np.reshape(each, (*lead, *each.shape[1:])), flat),
+        state=state, next_state=keras.tree.map_structure(lambda each: np.reshape(each, (*lead, *each.shape[1:])), flat)
     )

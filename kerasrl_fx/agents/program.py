@@ -120,11 +120,7 @@ class Programs:
 
         def body(i: Any, _: Any, *all_errors: Any) -> tuple[Any, ...]:
             metrics, errors = update(each_field(lambda field: field[i], stacked))
-            return (
-                i + 1,
-                metrics,
-                *(tf.tensor_scatter_nd_update(each, [[i]], [errors]) for each in all_errors),
-            )
+            return (i + 1, metrics, *(tf.tensor_scatter_nd_update(each, [[i]], [errors]) for each in all_errors))
 
         count = tf.cast(count, tf.int32)
         start = [0, tf.zeros(self._nb_metrics)] + ([] if batches.weight is None else [tf.zeros([work.capacity, rows])])

@@ -50,10 +50,7 @@ class ReplayMemory(SequentialMemory):
             "terminated": new.terminated,
             "next_state": new.next_state[:, frames],
         }
-        for name, allowed in (
-            ("next_allowed", new.next_allowed),
-            ("allowed", new.allowed if with_allowed else None),
-        ):
+        for name, allowed in (("next_allowed", new.next_allowed), ("allowed", new.allowed if with_allowed else None)):
             if allowed is not None and name not in self.columns:
                 self.columns[name] = np.zeros((self.limit, *allowed.shape[1:]), allowed.dtype)
                 self.columns[name][: self.nb_entries] = anything_allowed(1, allowed)
@@ -143,18 +140,11 @@ class ReplayMemory(SequentialMemory):
             age, state, taken, earned, ended = waiting
             stream = np.zeros(1, np.int64)
             self._store(
-                Transitions(stream, age, state, None, taken, taken, earned, ended, ended, frame, None),
-                linked=True,
+                Transitions(stream, age, state, None, taken, taken, earned, ended, ended, frame, None), linked=True
             )
         if waiting is None or not ended[0]:
             age = np.zeros(1, np.int64) if waiting is None else age + 1
-            self.waiting = (
-                age,
-                frame,
-                np.array([action]),
-                np.array([reward], np.float64),
-                np.array([bool(terminal)]),
-            )
+            self.waiting = (age, frame, np.array([action]), np.array([reward], np.float64), np.array([bool(terminal)]))
 
     def sample(self, batch_size: int, batch_idxs: Any = None) -> list[Experience]:
         if not self.added:

@@ -47,12 +47,5 @@ def episode_batch(ticks: list[Transitions], gamma: float) -> Batch:
     steps = recent.only(np.concatenate(episodes)[rows])
     weight = (np.arange(size) < len(returns)) * (size / len(returns))
     return Batch(
-        steps.state,
-        steps.proposal,
-        returns[rows],
-        np.zeros(size),
-        steps.next_state,
-        steps.allowed,
-        None,
-        weight,
+        steps.state, steps.proposal, returns[rows], np.zeros(size), steps.next_state, steps.allowed, None, weight
     )

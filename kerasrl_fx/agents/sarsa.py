@@ -90,9 +90,7 @@ class SARSAAgent(Agent, ORIGINALS["SARSAAgent"]):  # type: ignore[misc, valid-ty
     def _update(self, batch: Batch, variant: Any) -> tuple[list[Any], Any]:
         next_q = self.model(batch.next_state, training=False)
         next_value = tf.where(
-            batch.extra == _NONE,
-            losses.greedy_value(next_q, batch.next_allowed),
-            losses.pick(next_q, batch.extra),
+            batch.extra == _NONE, losses.greedy_value(next_q, batch.next_allowed), losses.pick(next_q, batch.extra)
         )
         target = batch.reward + batch.discount * next_value
         with tf.GradientTape() as tape:

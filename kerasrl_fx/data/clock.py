@@ -59,10 +59,7 @@ def to_utc(local: np.ndarray, clock: Any) -> np.ndarray:
             # HistData says "EST without daylight saving"; UTC-stamped feeds show that it is this.
             old = times < _HISTDATA_SWITCH
             utc = np.empty_like(times)
-            utc[old], utc[~old] = (
-                in_zone(times[old], NEW_YORK),
-                in_zone(times[~old] + 5 * HOUR, "Europe/London"),
-            )
+            utc[old], utc[~old] = (in_zone(times[old], NEW_YORK), in_zone(times[~old] + 5 * HOUR, "Europe/London"))
             return utc
         return in_zone(times, clock)
 

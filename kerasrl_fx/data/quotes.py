@@ -93,8 +93,7 @@ def _pair(table: Table, given: str | None) -> str | None:
         for text, name in names.items():
             if name != expected:
                 raise table.fail(
-                    pc.index(column, text).as_py(),
-                    f"the pair is {name}, not {expected}. Read one pair at a time.",
+                    pc.index(column, text).as_py(), f"the pair is {name}, not {expected}. Read one pair at a time."
                 )
         if expected:
             return expected

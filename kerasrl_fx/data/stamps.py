@@ -125,11 +125,7 @@ def _dates(table: Table, distinct: Any, row_of: Any, dayfirst: bool | None) -> n
         ]
         joined = ["-".join(each) for each in parts]
         year = "%Y" if re.search(r"\d{4}", joined[0]) else "%y"
-        orders = {
-            True: [f"%d-%m-{year}"],
-            False: [f"%m-%d-{year}"],
-            None: [f"%d-%m-{year}", f"%m-%d-{year}"],
-        }[dayfirst]
+        orders = {True: [f"%d-%m-{year}"], False: [f"%m-%d-{year}"], None: [f"%d-%m-{year}", f"%m-%d-{year}"]}[dayfirst]
         if re.match(r"\d{4}", joined[0]):
             orders = ["%Y-%m-%d"]
         elif year == "%y" and dayfirst is None:
@@ -148,8 +144,7 @@ def _dates(table: Table, distinct: Any, row_of: Any, dayfirst: bool | None) -> n
         if (differs := other != in_order[0]).any():
             problem = f"day and month cannot be told apart in {texts[differs.argmax()]!r}."
             raise table.fail(
-                row_of(differs.argmax()),
-                f"{problem} Pass dayfirst=True or False (--dayfirst, --no-dayfirst).",
+                row_of(differs.argmax()), f"{problem} Pass dayfirst=True or False (--dayfirst, --no-dayfirst)."
             )
     return np.asarray(in_order[0].values.astype("M8[D]").astype(np.int64) * DAY)
 

@@ -22,14 +22,7 @@ def parse(timeframe: str) -> int:
 def spell(duration: int) -> str:
     unit, name = next(
         each
-        for each in (
-            (clock.DAY, "d"),
-            (clock.HOUR, "h"),
-            (clock.MINUTE, "min"),
-            (1e9, "s"),
-            (1e6, "ms"),
-            (1, "ns"),
-        )
+        for each in ((clock.DAY, "d"), (clock.HOUR, "h"), (clock.MINUTE, "min"), (1e9, "s"), (1e6, "ms"), (1, "ns"))
         if duration >= each[0]
     )
     return f"{duration / unit:.3g} {name}"

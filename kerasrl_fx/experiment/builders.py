@@ -39,10 +39,7 @@ def new_agent(strategy: Strategy, env: Any, seed: int) -> Any:
             network = defaults.actor() if strategy.continuous else defaults.per_action(nb_actions)
         if strategy.agent == "sarsa":
             return agents.SARSAAgent(
-                network,
-                **common,
-                **_picked(learning, "train_interval", "delta_clip"),
-                nb_steps_warmup=learning.warmup,
+                network, **common, **_picked(learning, "train_interval", "delta_clip"), nb_steps_warmup=learning.warmup
             )
         if strategy.agent in _Q_AGENTS:
             return _dqn(strategy, network, common | _replay(strategy, learning, env))
@@ -108,10 +105,7 @@ def _replay(strategy: Strategy, learning: Learning, env: Any) -> dict[str, Any]:
         )
     else:
         memory = agents.NStepMemory(**size, n_steps=n_steps) if n_steps > 1 else SequentialMemory(**size)
-    return {
-        "memory": memory,
-        **_picked(learning, "batch_size", "train_interval", "target_model_update", "delta_clip"),
-    }
+    return {"memory": memory, **_picked(learning, "batch_size", "train_interval", "target_model_update", "delta_clip")}
 
 
 def _dqn(strategy: Strategy, network: Any, arguments: dict[str, Any]) -> Any:

@@ -74,9 +74,7 @@ class CounterfactualMemory(Memory):
         frames = [frame]
         for _ in range(self.window_length - 1):
             actions = np.where(
-                rng.random(size) < 0.8,
-                self._holding(accounts),
-                self._any_action(accounts, allowed, limits, rng),
+                rng.random(size) < 0.8, self._holding(accounts), self._any_action(accounts, allowed, limits, rng)
             )
             accounts, frame, allowed = self._try(accounts, actions[:, None], allowed, limits)
             frames.append(frame)

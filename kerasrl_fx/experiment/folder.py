@@ -10,15 +10,7 @@ from kerasrl_fx.experiment.jobs import Done
 from kerasrl_fx.storage import PathLike, read_versioned, write_text
 
 FORMAT_VERSION = 1
-_OURS = (
-    "results.json",
-    "trades.csv",
-    "history.parquet",
-    "report.html",
-    "settings.toml",
-    "folds",
-    "trials.json",
-)
+_OURS = ("results.json", "trades.csv", "history.parquet", "report.html", "settings.toml", "folds", "trials.json")
 
 
 class RunFolder:

@@ -47,11 +47,7 @@ def _equity(document: Document) -> Iterator[Trace]:
             edge = style | {"x": dates, "line": {"width": 0}, "showlegend": False, "hoverinfo": "skip"}
             red, green, blue = bytes.fromhex(style["line"]["color"][1:])
             yield edge | {"y": curves.min(axis=0)}
-            yield edge | {
-                "y": curves.max(axis=0),
-                "fill": "tonexty",
-                "fillcolor": f"rgba({red},{green},{blue},0.18)",
-            }
+            yield edge | {"y": curves.max(axis=0), "fill": "tonexty", "fillcolor": f"rgba({red},{green},{blue},0.18)"}
         yield style | {"x": dates, "y": curves.mean(axis=0)}
 
 

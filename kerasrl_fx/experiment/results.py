@@ -55,11 +55,7 @@ class Results:
     def __repr__(self) -> str:
         table = pd.DataFrame(report.rows(self.document)).set_index("Strategy").rename_axis(None).to_string()
         return "\n".join(
-            [
-                *report.headline(self.document),
-                table,
-                *(f"{name}: {text}" for name, text in self.verdicts.items()),
-            ]
+            [*report.headline(self.document), table, *(f"{name}: {text}" for name, text in self.verdicts.items())]
         )
 
     def _repr_html_(self) -> str:

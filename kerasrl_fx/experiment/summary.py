@@ -1,7 +1,7 @@
 """From every fold's decisions to a run's results: baselines, profits, statistics and verdicts."""
 
 import dataclasses
-from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,121 +10,62 @@ import pandas as pd
 from kerasrl_fx import __version__
 from kerasrl_fx.data.clock import DAY
 from kerasrl_fx.data.description import describe
+from kerasrl_fx.data.synthetic import Edge
 from kerasrl_fx.experiment import optimum, statistics
 from kerasrl_fx.experiment.folds import Fold
-from kerasrl_fx.experiment.jobs import Done, fold_seed
+from kerasrl_fx.experiment.jobs import Done
 from kerasrl_fx.experiment.results import FORMAT_VERSION, Results
 from kerasrl_fx.experiment.settings import Settings
+from kerasrl_fx.experiment.settlement import Settlement
 from kerasrl_fx.experiment.strategies import BASELINES
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.market.rules import DEFAULT_SPREAD_PIPS
-from kerasrl_fx.market.statement import Statement, settle
+from kerasrl_fx.market.statement import Statement
 
 EPSILON_GREEDY = "dqn"
 Outcomes = dict[tuple[str, int, str], Done]
 
 
-class TestDays:
-    """Where each fold's test bars lie in the whole market."""
+class _Book:
+    """Collects each strategy's figures, ledger and positions."""
 
-    def __init__(self, market: Market, folds: list[Fold]) -> None:
-        self.market, self.folds = market, folds
-        self.starts, self.episodes = {}, {}
-        for fold in folds:
-            test = market.between(fold.test_from, fold.test_to)
-            self.starts[fold.test_from] = start = int(np.searchsorted(market.times, test.times[0]))
-            self.episodes[fold.test_from] = test.episodes + start
-        self.all_episodes = np.concatenate(list(self.episodes.values()))
+    def __init__(self, flat: Statement, seeds: range) -> None:
+        self._flat, self._seeds = flat, seeds
+        self.entries: dict[str, dict[str, Any]] = {}
+        self.history = flat.history[["day", "close"]].copy()
+        self._ledgers: list[pd.DataFrame] = []
 
-    def settle(self, lots: np.ndarray, episodes: np.ndarray | None = None) -> Statement:
-        episodes = self.all_episodes if episodes is None else episodes
-        return settle(self.market, lots + self.market.rules.max_lots, False, episodes[:, [0, 1, 1]])
+    def enter(self, name: str, statements: Iterable[Statement | None]) -> dict[str, Any]:
+        """A statement for each seed, or None where all its folds failed. A year's take 15 MB each, so none is kept."""
+        no_days, dailies, metrics = self._flat.daily * np.nan, [], []
+        for seed, statement in zip(self._seeds, statements, strict=False):
+            dailies.append(statement.daily.reindex(no_days.index) if statement else no_days)
+            if statement:
+                metrics.append(statement.metrics)
+                self._ledgers.append(statement.ledger.assign(strategy=name, seed=seed))
+            if statement and seed == self._seeds[0]:
+                self.history[f"position:{name}"] = statement.history["position"].astype(np.float32)
+        net, realised = (np.array([daily[column] for daily in dailies]) for column in ("net_pnl", "realised_pnl"))
+        self.entries[name] = _entry(no_days.index, net, realised, metrics or [dict.fromkeys(self._flat.metrics)])
+        return self.entries[name]
 
-    def settle_folds(self, folds: list[Done]) -> Statement | None:
-        """The statement of the folds that did not fail, if there are any."""
-        lots, days = np.zeros(len(self.market.tape)), sorted(each.key[2] for each in folds if not each.error)
-        for done in folds:
-            # Nothing is decided at a fold's last bar, which on daily bars is the next fold's first.
-            start, decisions = self.starts[done.key[2]], done.lots[:-1]
-            lots[start : start + len(decisions)] = decisions
-        return self.settle(lots, np.concatenate([self.episodes[day] for day in days])) if days else None
-
-    def baseline(self, name: str, seed: int) -> Statement:
-        rules, lots = self.market.rules, np.zeros(len(self.market.tape))
-        if name == "buy-and-hold":
-            first_fills = np.flatnonzero(self.market.tape["tradable"][1:])
-            buys = (
-                first_fills[np.searchsorted(first_fills, self.all_episodes[:, 0])]
-                if rules.action_mode == "order"
-                else slice(None)
-            )
-            lots[buys] = rules.max_lots
-        for fold in self.folds if name == "random" else ():
-            span = slice(self.starts[fold.test_from], self.episodes[fold.test_from][-1, 1])
-            lots[span] = np.random.default_rng(fold_seed(seed, fold)).integers(
-                -rules.max_lots, rules.max_lots + 1, len(lots[span])
-            )
-        return self.settle(lots)
+    def trades(self) -> pd.DataFrame:
+        trades = pd.concat([each for each in self._ledgers if len(each)] or self._ledgers[:1], ignore_index=True)
+        return trades[["strategy", "seed", *self._flat.ledger.columns]]
 
 
 def summarise(settings: Settings, bars: pd.DataFrame, market: Market, folds: list[Fold], done: Outcomes) -> Results:
-    days, seeds = TestDays(market, folds), settings.walk.all_seeds
-    flat = days.baseline("flat", 0)
-    dates = flat.daily.index
-    entries: dict[str, dict[str, Any]] = {}
-    ledgers, history = [], flat.history[["day", "close"]].copy()
-
-    def enter(name: str, statements: Any) -> None:
-        """Statements are used one by one: a year's take 15 MB each."""
-        rows: dict[str, list[Any]] = defaultdict(list)
-        for seed, statement in zip(seeds, statements, strict=False):
-            daily = (flat.daily * np.nan if statement is None else statement.daily).reindex(dates)
-            rows["net"].append(daily["net_pnl"].to_numpy())
-            rows["realised"].append(daily["realised_pnl"].to_numpy())
-            if statement is not None:
-                rows["metrics"].append(statement.metrics)
-                ledgers.append(statement.ledger.assign(strategy=name, seed=seed))
-                if seed == seeds[0]:
-                    history[f"position:{name}"] = statement.history["position"].astype(np.float32)
-        entries[name] = _entry(
-            dates,
-            np.array(rows["net"]),
-            np.array(rows["realised"]),
-            rows["metrics"] or [dict.fromkeys(flat.metrics)],
-        )
-
+    settlement, seeds = Settlement(market, folds), settings.walk.all_seeds
+    book = _Book(settlement.baseline("flat", 0), seeds)
     for strategy in settings.strategies:
         by_seed = [[done[strategy.name, seed, fold.test_from] for fold in folds] for seed in seeds]
-        enter(strategy.name, map(days.settle_folds, by_seed))
-        entries[strategy.name] |= _training([each for row in by_seed for each in row])
+        entry = book.enter(strategy.name, map(settlement.settle_folds, by_seed))
+        entry |= _training([each for row in by_seed for each in row])
     for name in BASELINES:
-        enter(name, (days.baseline(name, seed) for seed in (seeds if name == "random" else seeds[:1])))
-    _judge(entries, len(dates))
-
+        book.enter(name, (settlement.baseline(name, seed) for seed in (seeds if name == "random" else seeds[:1])))
+    _judge(book.entries, len(book.entries["flat"]["daily_pnl"]))
     if edge := optimum.planted_edge(bars, market):
-        holds = {
-            each.name: each.learning.change_window
-            for each in settings.strategies
-            if "limited" in each.parts and each.learning.max_changes == 1
-        }
-        for hold in sorted({1, *holds.values()}):
-            name = "optimum" if hold == 1 else f"optimum (hold {hold})"
-            enter(
-                name,
-                [
-                    days.settle(
-                        optimum.best_actions(edge, bars, market, days.all_episodes, hold) - market.rules.max_lots
-                    )
-                ],
-            )
-            entries[name]["verdict"] = "Knows the planted edge: the best policy after costs, on average."
-            for other, entry in entries.items():
-                if (
-                    (holds.get(other, 1) == hold or other == name)
-                    and entry["net_pnl"] is not None
-                    and entries[name]["net_pnl"] > 0
-                ):
-                    entry["share_of_optimum"] = entry["net_pnl"] / entries[name]["net_pnl"]
+        _compare_with_optimum(book, edge, bars, settlement, settings)
 
     document = {
         "format_version": FORMAT_VERSION,
@@ -137,10 +78,26 @@ def summarise(settings: Settings, bars: pd.DataFrame, market: Market, folds: lis
         | {"Pair": market.pair}
         | assumptions(market, "spread" in bars, settings.walk.test_days),
         "folds": [fold._asdict() for fold in folds],
-        "strategies": entries,
+        "strategies": book.entries,
     }
-    trades = pd.concat([each for each in ledgers if len(each)] or ledgers[:1], ignore_index=True)
-    return Results(document, trades[["strategy", "seed", *flat.ledger.columns]], history)
+    return Results(document, book.trades(), book.history)
+
+
+def _compare_with_optimum(
+    book: _Book, edge: Edge, bars: pd.DataFrame, settlement: Settlement, settings: Settings
+) -> None:
+    """A strategy with a minimum hold is measured against that limit's own optimum."""
+    market, holds = settlement.market, dict.fromkeys(book.entries, 1)
+    for strategy in settings.strategies:
+        if "limited" in strategy.parts and strategy.learning.max_changes == 1:
+            holds[strategy.name] = strategy.learning.change_window
+    for hold in sorted(set(holds.values())):
+        lots = optimum.best_actions(edge, bars, market, settlement.all_episodes, hold) - market.rules.max_lots
+        best = book.enter("optimum" if hold == 1 else f"optimum (hold {hold})", [settlement.settle(lots)])
+        best["verdict"] = "Knows the planted edge: the best policy after costs, on average."
+        for entry in (best, *(book.entries[name] for name in holds if holds[name] == hold)):
+            if entry["net_pnl"] is not None and best["net_pnl"] > 0:
+                entry["share_of_optimum"] = entry["net_pnl"] / best["net_pnl"]
 
 
 def _entry(dates: pd.Index, net: np.ndarray, realised: np.ndarray, metrics: list[dict[str, Any]]) -> dict[str, Any]:

@@ -65,7 +65,7 @@ class Trader:
         fresh = TraderState(np.zeros(0, np.int64), {}, np.zeros(2, broker.BAR), np.zeros(1, broker.ACCOUNT))
         fresh.account["over"] = True
         self.state: TraderState = copy.deepcopy(self.agent.attachments.get("trader", fresh))
-        self.agent.episode = self.state.episode
+        self.agent.episode_state = self.state.episode
         if history is not None:
             self._warm_up(as_bars(history))
         if self.setup.features is None and len(self.state.times) < self._kept:
@@ -193,6 +193,6 @@ class Trader:
     def save(self, path: PathLike) -> None:
         """Write the agent with its recent bars, paper account and limits. `Trader(path)` carries on from there."""
         self.agent.attachments = self.agent.attachments | {
-            "trader": dataclasses.replace(self.state, episode=self.agent.episode)
+            "trader": dataclasses.replace(self.state, episode=self.agent.episode_state)
         }
         self.agent.save(path)

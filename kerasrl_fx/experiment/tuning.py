@@ -16,8 +16,8 @@ from kerasrl_fx.experiment.folder import FORMAT_VERSION, RunFolder
 from kerasrl_fx.experiment.folds import DEFAULT_FOLDS, plan, prepare
 from kerasrl_fx.experiment.results import Results
 from kerasrl_fx.experiment.settings import Settings
+from kerasrl_fx.experiment.settlement import Settlement
 from kerasrl_fx.experiment.strategies import MAIN_STRATEGY, Strategy, code_identity
-from kerasrl_fx.experiment.summary import TestDays
 from kerasrl_fx.experiment.walk_forward import complete, identity, run_prepared
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.storage import PathLike, read_versioned, write_text
@@ -100,13 +100,7 @@ def tune(
             name: optuna.distributions.distribution_to_json(each) for name, each in trial.distributions.items()
         }
         finished.append(
-            {
-                "settings": values,
-                "score": score,
-                "error": error,
-                "params": trial.params,
-                "distributions": distributions,
-            }
+            {"settings": values, "score": score, "error": error, "params": trial.params, "distributions": distributions}
         )
         write_text(file, json.dumps({"format_version": FORMAT_VERSION, "trials": finished}, indent=1))
 
@@ -138,6 +132,6 @@ def _score(
     done = complete(settings, market, folds, None, jobs, dask, progress=False).values()
     if errors := [each.error for each in done if each.error]:
         return None, errors[0]
-    days = TestDays(market, folds)
+    days = Settlement(market, folds)
     statements = [days.settle_folds([each for each in done if each.key[1] == seed]) for seed in settings.walk.all_seeds]
     return float(np.mean([each.daily["net_pnl"].mean() for each in statements if each])), None

@@ -93,18 +93,19 @@ def complete(
     console = Console(stderr=True, quiet=not progress, force_jupyter=False)
     if done:
         console.print(
-            f"{len(done)} of {len(jobs)} folds are already in the folder, and are not trained again.",
-            highlight=False,
+            f"{len(done)} of {len(jobs)} folds are already in the folder, and are not trained again.", highlight=False
         )
     if left:
-        with Progress(
-            *Progress.get_default_columns(), MofNCompleteColumn(), console=console, refresh_per_second=2
-        ) as bar:
+        needed = market.between(folds[0].train_from, folds[-1].test_to)
+        columns = *Progress.get_default_columns(), MofNCompleteColumn()
+        # Transient until it is complete, so that an error stands alone.
+        with Progress(*columns, console=console, refresh_per_second=2, transient=True) as bar:
+            console.quiet = not (progress and console.is_terminal)
             task = bar.add_task("Training", total=len(jobs), completed=len(done))
-            needed = market.between(folds[0].train_from, folds[-1].test_to)
             for outcome in work_all(left, needed, uuid.uuid4().hex, workers, dask):
                 done[outcome.key] = outcome
                 if folder:
                     folder.put(outcome)
                 bar.advance(task)
+            bar.live.transient, console.quiet = False, not progress
     return done

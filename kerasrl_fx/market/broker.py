@@ -35,16 +35,7 @@ FILL = np.dtype(
     [("bar", "i8"), ("reason", "i8")]
     + [
         (name, "f8")
-        for name in (
-            "units",
-            "price",
-            "requested_price",
-            "spread",
-            "commission",
-            "slippage",
-            "swap",
-            "position",
-        )
+        for name in ("units", "price", "requested_price", "spread", "commission", "slippage", "swap", "position")
     ]
 )
 REASONS = ("order", "stop_loss", "take_profit", "margin", "episode_end", "swap")
@@ -149,16 +140,7 @@ def _protect(terms: Any, bar: Any, account: Any, low: float, high: float, ledger
                 ledger,
             )
     if level > -np.inf:
-        _fill(
-            terms,
-            bar,
-            account,
-            -account.position,
-            side * min(level, start) - ask,
-            side * level,
-            reason,
-            ledger,
-        )
+        _fill(terms, bar, account, -account.position, side * min(level, start) - ask, side * level, reason, ledger)
 
 
 @compiled
@@ -179,16 +161,8 @@ def _fill(
     account.cost += size * (bar.spread / 2 + slippage + terms.commission)
     if ledger is not None:
         line = _new_line(account, reason, ledger)
-        line.units, line.price, line.requested_price = (
-            units,
-            price,
-            quote if np.isnan(requested) else requested,
-        )
-        line.spread, line.commission, line.slippage = (
-            size * bar.spread / 2,
-            size * terms.commission,
-            size * slippage,
-        )
+        line.units, line.price, line.requested_price = (units, price, quote if np.isnan(requested) else requested)
+        line.spread, line.commission, line.slippage = (size * bar.spread / 2, size * terms.commission, size * slippage)
 
 
 @compiled

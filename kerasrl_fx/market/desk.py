@@ -53,10 +53,7 @@ class Desk:
         return self.terms, self.market.tape, self.market.table.reshape(-1)
 
     def metadata(self) -> dict[str, Any]:
-        return {
-            "actions_are_orders": self.market.rules.action_mode == "order",
-            "synthetic": self.market.synthetic,
-        }
+        return {"actions_are_orders": self.market.rules.action_mode == "order", "synthetic": self.market.synthetic}
 
     def draw(self, rng: np.random.Generator, options: dict[str, Any] | None) -> tuple[int, int]:
         """An episode's first and last bar: the one that `options` asks for, or any."""
@@ -85,12 +82,7 @@ class Desk:
         return np.where(self.market.tape["takes_orders"][accounts["bar"]], np.nan, kept)
 
     def _identity(self) -> list[Any]:
-        return [
-            self.market.fingerprint(),
-            list(self.terms[0].tolist()),
-            len(self.accounts),
-            self.random_start,
-        ]
+        return [self.market.fingerprint(), list(self.terms[0].tolist()), len(self.accounts), self.random_start]
 
     def get_state(self, generators: list[np.random.Generator]) -> dict[str, Any]:
         accounts = {name: self.accounts[name].copy() for name in broker.ACCOUNT.names or ()}

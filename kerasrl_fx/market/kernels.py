@@ -109,15 +109,7 @@ def step_one(terms: Any, tape: Any, features: Any, accounts: Any, action: float,
 
 @compiled
 def step_many(
-    terms: Any,
-    tape: Any,
-    features: Any,
-    accounts: Any,
-    actions: Any,
-    out: Any,
-    numbers: Any,
-    flags: Any,
-    forced: Any,
+    terms: Any, tape: Any, features: Any, accounts: Any, actions: Any, out: Any, numbers: Any, flags: Any, forced: Any
 ) -> int:
     """Step the accounts whose episode is running, and return how many others there are."""
     rules, waiting = terms[0], 0
@@ -158,12 +150,7 @@ def replay(
             if account.nb_fills + 5 > len(ledger):
                 return -1
             broker.step(
-                rules,
-                tape[account.bar],
-                tape[account.bar + 1],
-                account,
-                lots_of(rules, actions[account.bar]),
-                ledger,
+                rules, tape[account.bar], tape[account.bar + 1], account, lots_of(rules, actions[account.bar]), ledger
             )
             pnl[account.bar], position[account.bar] = account.pnl, account.position
     return int(account.nb_fills)

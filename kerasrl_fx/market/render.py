@@ -4,11 +4,7 @@ import numpy as np
 import pandas as pd
 
 _WIDTH, _PANEL, _MARGIN = 720, 140, 80
-_PANELS = {
-    "close": ("price", "#333333"),
-    "position": ("position", "#d9730d"),
-    "equity": ("equity", "#1f6fb5"),
-}
+_PANELS = {"close": ("price", "#333333"), "position": ("position", "#d9730d"), "equity": ("equity", "#1f6fb5")}
 
 
 def line(history: pd.DataFrame, title: str) -> str:

@@ -103,11 +103,7 @@ class Decider:
         return actions
 
     def constrain(
-        self,
-        proposals: np.ndarray,
-        allowed: np.ndarray | None,
-        bounds: np.ndarray | None,
-        commit: bool = True,
+        self, proposals: np.ndarray, allowed: np.ndarray | None, bounds: np.ndarray | None, commit: bool = True
     ) -> np.ndarray:
         """One continuous action for each row of `proposals`."""
         if self._chooser is not None:
@@ -121,11 +117,7 @@ class Decider:
         return self.project(proposals, allowed, bounds, commit)
 
     def project(
-        self,
-        proposals: np.ndarray,
-        allowed: np.ndarray | None,
-        bounds: np.ndarray | None,
-        commit: bool = True,
+        self, proposals: np.ndarray, allowed: np.ndarray | None, bounds: np.ndarray | None, commit: bool = True
     ) -> np.ndarray:
         choice.check_values(proposals, "actions")
         if bounds is not None:

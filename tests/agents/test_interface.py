@@ -74,10 +74,7 @@ def test_every_gym(make):
 @pytest.mark.parametrize("make", [OldApi, lambda: SyncVectorEnv([lambda: Counter(4)] * 2)])
 def test_keras_rl_loggers(tmp_path, capsys, verbose, make):
     agent = build("dqn", 1)
-    callbacks = [
-        FileLogger(tmp_path / "log.json"),
-        ModelIntervalCheckpoint(str(tmp_path / "at_{step}.h5f"), 20),
-    ]
+    callbacks = [FileLogger(tmp_path / "log.json"), ModelIntervalCheckpoint(str(tmp_path / "at_{step}.h5f"), 20)]
     history = agent.fit(make(), 48, callbacks=callbacks, verbose=verbose, log_interval=10).history
     log = json.loads((tmp_path / "log.json").read_text())
     assert log["nb_episode_steps"] == history["nb_episode_steps"] == [4] * 12
@@ -116,13 +113,7 @@ class Subclassed(keras.Model):
     "make",
     [
         lambda: keras.Sequential(
-            [
-                keras.Input((3, 1)),
-                layers.LSTM(4),
-                layers.Dropout(0.2),
-                layers.BatchNormalization(),
-                layers.Dense(2),
-            ]
+            [keras.Input((3, 1)), layers.LSTM(4), layers.Dropout(0.2), layers.BatchNormalization(), layers.Dense(2)]
         ),
         lambda: keras.Sequential([keras.Input((3, 1)), layers.Lambda(lambda x: x / 5), mlp(1, 2, window=3)]),
         Subclassed,
@@ -144,13 +135,7 @@ def test_several_inputs(processor, named):
 
 def test_ddpg_with_batch_norm_keeps_noise_in_bounds():
     actor = keras.Sequential(
-        [
-            keras.Input((1, 3)),
-            layers.Flatten(),
-            layers.BatchNormalization(),
-            layers.Dropout(0.1),
-            layers.Dense(1),
-        ]
+        [keras.Input((1, 3)), layers.Flatten(), layers.BatchNormalization(), layers.Dropout(0.1), layers.Dense(1)]
     )
     noise = OrnsteinUhlenbeckProcess(0.15, sigma=50)
     agent = agents.DDPGAgent(

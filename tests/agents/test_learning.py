@@ -46,10 +46,7 @@ def test_probes(kind):
     [
         *((kind, {}) for kind in DISCRETE),
         ("dqn", {"memory": agents.PrioritizedMemory(5000)}),
-        (
-            "dqn",
-            {"memory": agents.NStepMemory(5000), "enable_double_dqn": True, "enable_dueling_network": True},
-        ),
+        ("dqn", {"memory": agents.NStepMemory(5000), "enable_double_dqn": True, "enable_dueling_network": True}),
     ],
 )
 def test_the_tabular_optimum(kind, options):

@@ -67,10 +67,7 @@ def test_every_agent_takes_limits(kind):
 
 @pytest.mark.parametrize("kind", ["dqn", "ddpg"])
 def test_replay_holds_the_executed_actions(kind):
-    agent, env = (
-        attach(ActionChangeLimitedPolicy(None, 1, 7), build(kind, SIZE, 11)),
-        recorded(kind == "ddpg"),
-    )
+    agent, env = (attach(ActionChangeLimitedPolicy(None, 1, 7), build(kind, SIZE, 11)), recorded(kind == "ddpg"))
     agent.fit(env, 15, verbose=0)
     assert np.array_equal(agent.memory.actions, env.episodes[0])
 

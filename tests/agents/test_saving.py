@@ -25,10 +25,7 @@ CASES = {
         "enable_dueling_network": True,
         "seed": None,
     },
-    "td3": lambda: {
-        "random_process": OrnsteinUhlenbeckProcess(0.15, sigma_min=0.1),
-        "target_model_update": 30,
-    },
+    "td3": lambda: {"random_process": OrnsteinUhlenbeckProcess(0.15, sigma_min=0.1), "target_model_update": 30},
     "bootstrapped": lambda: {"nb_members": 2},
     **dict.fromkeys(["sarsa", "reinforce", "a2c-c", "qac"], dict),
 }
@@ -79,13 +76,7 @@ class Alternate(Policy):
 
 def test_own_code_is_stored_by_name(tmp_path):
     model = keras.Sequential(
-        [
-            keras.Input((1, 1)),
-            Halve(),
-            keras.layers.Flatten(),
-            keras.layers.Dropout(0.1),
-            keras.layers.Dense(2),
-        ]
+        [keras.Input((1, 1)), Halve(), keras.layers.Flatten(), keras.layers.Dropout(0.1), keras.layers.Dense(2)]
     )
     agent = agents.DQNAgent(
         model, Alternate(), nb_actions=2, memory=SequentialMemory(10**6, window_length=1), nb_steps_warmup=2

@@ -94,11 +94,7 @@ def test_sarsa_bootstraps_from_the_next_action(next_action, target):
 
 def test_bootstrapped_members_have_their_own_targets_and_fixed_priors():
     agent = agents.BootstrappedDQNAgent(
-        linear(np.zeros((2, 2))),
-        nb_actions=2,
-        memory=SequentialMemory(9, window_length=1),
-        nb_members=2,
-        prior_scale=2,
+        linear(np.zeros((2, 2))), nb_actions=2, memory=SequentialMemory(9, window_length=1), nb_members=2, prior_scale=2
     )
     agent.compile(keras.optimizers.SGD(0.1))
     weights = {

@@ -5,12 +5,7 @@ import sys
 import numpy as np
 
 import kerasrl_fx
-from kerasrl_fx.policies import (
-    ActionChangeLimitedPolicy,
-    ActionStepLimitedPolicy,
-    EpsGreedyCustomQPolicy,
-    attach,
-)
+from kerasrl_fx.policies import ActionChangeLimitedPolicy, ActionStepLimitedPolicy, EpsGreedyCustomQPolicy, attach
 
 from rl.agents import DDPGAgent, DQNAgent, SARSAAgent  # isort: skip
 from rl.callbacks import Callback  # isort: skip

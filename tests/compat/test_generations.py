@@ -53,11 +53,7 @@ def test_keras_rl2s_own_agents_and_their_weights(stack, tmp_path):
         pytest.skip("KERASRL_FX_OLD_PYTHON does not name a Python with TensorFlow 2.12")
     environment = os.environ | ({"TF_USE_LEGACY_KERAS": "1"} if stack == "tf-keras" else {})
     printed = python(
-        (HERE / "own_agents_script.py").read_text(),
-        tmp_path,
-        HERE.parent,
-        interpreter=interpreter,
-        env=environment,
+        (HERE / "own_agents_script.py").read_text(), tmp_path, HERE.parent, interpreter=interpreter, env=environment
     )
     assert "agents need Keras 3" in printed
     assert "change_limit_blocked" in printed

@@ -172,19 +172,11 @@ HEAD = "time,open,high,low,close\n2024-01-09 10:00Z,150.1,150.2,150.0,150.1\n\n"
         (HEAD + "2024-01-09 10:01Z,150.1,150.2,,150.1", "row 4: low is missing", None),
         (HEAD + "2024-01-09 10:01Z,150.1,15", "row 4: .*cut short", None),
         (HEAD + "2024-02-31 10:01Z,150.1,150.2,150.0,150.1", "row 4: '2024-02-31' is not a date", None),
-        (
-            "USD/JPY,20240109 10:00:01,150.0,150.1\nEUR/USD,20240109 10:00:02,1.1,1.2",
-            "row 2: the pair is EURUSD",
-            None,
-        ),
+        ("USD/JPY,20240109 10:00:01,150.0,150.1\nEUR/USD,20240109 10:00:02,1.1,1.2", "row 2: the pair is EURUSD", None),
         ("", "no rows of prices", None),
         (HEAD.replace("Z", ""), "Pass tz=", {"tz": "UTC"}),
         (HEAD.replace("2024-01-09", "09/01/2024"), "row 2: day and month.*dayfirst", {"dayfirst": True}),
-        (
-            HEAD.replace("close", "Schluss"),
-            "no column for close.*columns=",
-            {"columns": {"Schluss": "close"}},
-        ),
+        (HEAD.replace("close", "Schluss"), "no column for close.*columns=", {"columns": {"Schluss": "close"}}),
         (
             HEAD.replace("close", "close,spread").replace("1\n", "1,0.8\n"),
             "row 2: a spread of 0.8",

@@ -15,13 +15,7 @@ from kerasrl_fx.market.statement import profits
 from kerasrl_fx.policies import ActionChangeLimitedPolicy
 
 BEST = ["dqn+counterfactual+validated", "ddpg+counterfactual+validated"]
-COSTS = {
-    "commission_pips": 0.2,
-    "slippage_pips": 0.1,
-    "swap_long_pips": 1,
-    "swap_short_pips": -2,
-    "episode_days": 2,
-}
+COSTS = {"commission_pips": 0.2, "slippage_pips": 0.1, "swap_long_pips": 1, "swap_short_pips": -2, "episode_days": 2}
 
 
 @pytest.mark.parametrize("continuous", [False, True])
@@ -99,12 +93,7 @@ def test_no_band_rule_beats_the_optimum(hold):
 def test_a_planted_edge_is_found():
     limited = Strategy("dqn+counterfactual+limited", settings={"max_changes": 1, "change_window": 30})
     results = kerasrl_fx.run(
-        strategies=[*BEST, limited],
-        edge="reversion",
-        edge_strength=0.3,
-        folds=2,
-        test_days=10,
-        progress=False,
+        strategies=[*BEST, limited], edge="reversion", edge_strength=0.3, folds=2, test_days=10, progress=False
     )
     shares = results.table["share_of_optimum"]
     assert shares[BEST].between(0.85, 1.05).all()

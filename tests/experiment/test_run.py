@@ -15,7 +15,7 @@ from fx_helpers import cli, most_changes
 
 import kerasrl_fx
 from kerasrl_fx import Strategy, synthetic_bars
-from kerasrl_fx.experiment import summary, training
+from kerasrl_fx.experiment import settlement, training
 from kerasrl_fx.experiment.folds import plan
 from kerasrl_fx.experiment.jobs import Done
 from kerasrl_fx.experiment.settings import Settings, Walk, day
@@ -49,10 +49,7 @@ def test_folds():
 @pytest.mark.parametrize("agent", AGENTS)
 def test_every_agent_is_a_strategy_and_a_fold_does_not_depend_on_those_before(agent):
     name = f"{agent}+limited" + {"dqn": "+thresholded+prioritized+nstep", "td3": "+stepped"}.get(agent, "")
-    both, last = (
-        run(name, max_changes=2, change_window=20),
-        run(name, max_changes=2, change_window=20, folds=1),
-    )
+    both, last = (run(name, max_changes=2, change_window=20), run(name, max_changes=2, change_window=20, folds=1))
     assert both.strategies[name]["failed_folds"] == []
     for _, positions in both.history.groupby("day")[f"position:{name}"]:
         assert most_changes(positions.to_numpy()[:-1], 20) <= 2
@@ -192,18 +189,7 @@ def reference(tmp_path_factory):
     home = tmp_path_factory.mktemp("cli")
     BARS.to_csv(home / "USDJPY.csv")
     (home / "run.toml").write_text("[learning]\nsteps = 3200\n[account]\ncommission_pips = 0.1")
-    flags = [
-        "--strategy",
-        "dqn",
-        "--strategy",
-        "ddpg+counterfactual",
-        "--train-days",
-        3,
-        "--folds",
-        "all",
-        "--seed",
-        4,
-    ]
+    flags = ["--strategy", "dqn", "--strategy", "ddpg+counterfactual", "--train-days", 3, "--folds", "all", "--seed", 4]
     done = cli("run", "USDJPY.csv", *flags, "--config", "run.toml", "--out", "out", cwd=home)
     assert done.returncode == 0, done.stderr
     assert "Net profit" in done.stdout
@@ -259,15 +245,7 @@ def test_a_dask_cluster_that_loses_a_worker(reference, tmp_path):
         processes = [subprocess.Popen(command) for _ in range(2)]
         try:
             cluster.wait_for_workers(2, timeout=60)
-            arguments = [
-                "run",
-                "--config",
-                str(reference / "settings.toml"),
-                "--out",
-                str(tmp_path),
-                "--dask",
-                address,
-            ]
+            arguments = ["run", "--config", str(reference / "settings.toml"), "--out", str(tmp_path), "--dask", address]
             processes.append(subprocess.Popen([sys.executable, "-m", "kerasrl_fx", *arguments]))
             wait_for_a_fold(tmp_path, processes[2])
             processes[0].kill()
@@ -322,6 +300,6 @@ def test_a_folder_notices_other_values_inside_the_users_code(tmp_path):
 def test_daily_folds_settle_alike_in_any_order():
     market = Market(BARS, timeframe="1d")
     folds = plan(market.dates, Walk(train_days=2, folds="all"))
-    days, done = summary.TestDays(market, folds), [Done(("x", 0, fold.test_from), [5, 0]) for fold in folds]
+    days, done = settlement.Settlement(market, folds), [Done(("x", 0, fold.test_from), [5, 0]) for fold in folds]
     held = 5000 * (market.tape["close"] - market.tape["open"] - 0.01)[3:].sum()
     assert [days.settle_folds(order).metrics["net_pnl"] for order in (done, done[::-1])] == pytest.approx([held] * 2)

@@ -96,21 +96,11 @@ def test_profits_sum_to_equity_and_to_the_ledger(seed, actions, mode, closes):
     final, ledger, last = steps[-1][4], env.ledger, bars.iloc[len(steps)]
     open_value = final["position"] * (last["close"] + last["spread"] * (final["position"] < 0))
     cash = ledger["swap"].sum() - ledger["commission"].sum() - (ledger["units"] * ledger["price"]).sum()
-    for profit in (
-        sum(step[4]["pnl"] for step in steps),
-        sum(step[1] for step in steps) * 50,
-        cash + open_value,
-    ):
+    for profit in (sum(step[4]["pnl"] for step in steps), sum(step[1] for step in steps) * 50, cash + open_value):
         assert profit == pytest.approx(final["equity"] - 40_000, abs=1e-5)
 
 
-@given(
-    st.integers(0, 999),
-    actions,
-    st.sampled_from(["spread_pips", "commission_pips", "slippage_pips"]),
-    pips,
-    pips,
-)
+@given(st.integers(0, 999), actions, st.sampled_from(["spread_pips", "commission_pips", "slippage_pips"]), pips, pips)
 def test_higher_costs_never_give_more_equity(seed, actions, cost, low, more):
     cheap, dear = (play(FXEnv(random_bars(seed), **{cost: value}), actions) for value in (low, low + more))
     assert all(one[4]["equity"] >= other[4]["equity"] - 1e-6 for one, other in zip(cheap, dear, strict=True))

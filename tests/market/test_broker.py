@@ -31,10 +31,7 @@ def test_an_open_loss_shows_as_it_happens():
     steps = play(env, [LONG] * 3)
     assert [step[1] for step in steps] == pytest.approx([0, -500, -1000])
     assert steps[-1][4]["equity"] == pytest.approx(750_000 - 75_000)
-    assert (env.statement().metrics["realised_pnl"], env.statement().metrics["net_pnl"]) == (
-        0,
-        pytest.approx(-75_000),
-    )
+    assert (env.statement().metrics["realised_pnl"], env.statement().metrics["net_pnl"]) == (0, pytest.approx(-75_000))
 
 
 def test_every_cost_on_paper():
@@ -69,11 +66,7 @@ def test_a_shorts_stop_triggers_on_the_ask(high, fires):
 @pytest.mark.parametrize(("low", "reason", "price"), [(149, "stop_loss", 149.9), (150, "take_profit", 150.2)])
 def test_the_stop_comes_before_the_target(low, reason, price):
     ledger = ledger_of(
-        [150, 150, (150, 151, low, 150), 150],
-        [LONG, LONG],
-        spread_pips=0,
-        stop_loss_pips=10,
-        take_profit_pips=20,
+        [150, 150, (150, 151, low, 150), 150], [LONG, LONG], spread_pips=0, stop_loss_pips=10, take_profit_pips=20
     )
     assert ledger.iloc[-1][["reason", "price"]].tolist() == [reason, pytest.approx(price)]
 

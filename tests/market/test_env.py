@@ -25,13 +25,7 @@ def test_gymnasiums_checker_has_no_warnings(continuous):
     "options",
     [
         {},
-        {
-            "continuous": True,
-            "episode_days": 2,
-            "stop_loss_pips": 9,
-            "swap_long_pips": 1,
-            "random_start": True,
-        },
+        {"continuous": True, "episode_days": 2, "stop_loss_pips": 9, "swap_long_pips": 1, "random_start": True},
         {
             "episode_days": 2,
             "window": 3,
