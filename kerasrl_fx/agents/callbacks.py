@@ -89,7 +89,7 @@ class Evaluation(Callback):
         step = self.model.step
         self.scores[step] = self.score()
         if self.scores[step] > self.best_score:
-            self.best_score, self.best_step, self._best_weights = (self.scores[step], step, self.model.get_weights())
+            self.best_score, self.best_step, self._best_weights = self.scores[step], step, self.model.get_weights()
             if self.path is not None:
                 self.model.save(self.path)
 
@@ -106,7 +106,7 @@ class EarlyStopping(Callback):
 
     def __init__(self, evaluation: Evaluation, *, patience: float = math.inf, target: float = math.inf) -> None:
         super().__init__()
-        self.evaluation, self.patience, self.target = (evaluation, checks.number("patience", patience, 1), target)
+        self.evaluation, self.patience, self.target = evaluation, checks.number("patience", patience, 1), target
 
     def on_tick_end(self) -> None:
         evaluation = self.evaluation

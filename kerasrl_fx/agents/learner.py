@@ -245,7 +245,7 @@ class Learner(rl.core.Agent):
         if baked != self._baked:
             layers = [layer for model in self.networks().values() for layer in model._flatten_layers()]
             jit = self.jit_compile and all(layer.supports_jit for layer in layers)
-            self._baked, self._programs = (baked, Programs(self, self._nb_learned_metrics, jit))
+            self._baked, self._programs = baked, Programs(self, self._nb_learned_metrics, jit)
 
     def _overrides(self, name: str) -> bool:
         """Whether the user has replaced this method, in a subclass or on the agent."""

@@ -75,7 +75,7 @@ def market_time(utc: np.ndarray) -> np.ndarray:
 
 def bar_opens(market: Any, size: int) -> Any:
     """Daily bars start at all sorts of midnights, and belong to the trading day that they cover most of."""
-    return market if size < DAY else (market + DAY // 2) // DAY * DAY
+    return market if size != DAY else (market + DAY // 2) // DAY * DAY
 
 
 def _time_of_week(market: np.ndarray) -> np.ndarray:

@@ -100,45 +100,45 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _is_data(cells: list[str]) -> bool:
-    return (
-        len(cells) >= 3
-        and sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= 2
-        and sum(len(re.findall(r"\d", cell)) for cell in cells) >= 8
-    )
+    """At least two numbers, and digits enough for a date."""
+    numbers, digits = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells), len(re.findall(r"\d", "".join(cells)))
+    return len(cells) >= 3 and numbers >= 2 and digits >= 8
+
+
+def _find_separator(lines: list[str]) -> tuple[str, list[list[str]], list[int]]:
+    """The first separator under which most lines with decimals are data, the cells, and which lines those are."""
+    with_decimals = sum(bool(re.search(r"\d[.,]\d", line)) for line in lines[len(lines) // 2 :])
+    for separator in "\t;|, ":
+        grid = [_split(line, separator) for line in lines]
+        samples = [place for place, cells in enumerate(grid) if _is_data(cells)]
+        if samples and 2 * len(samples) > with_decimals - 2:
+            return separator, grid, samples
+    raise ValueError("no rows of prices were found. Each needs a date and at least two prices.")
+
+
+def _find_layout(above: list[list[str]], first: list[str], columns: Columns) -> tuple[Layout, list[str]]:
+    """From the rows above the data and its first row: the layout, and the header if there is one."""
+    header = max(above, key=lambda cells: layouts.known_names(cells, columns), default=[])
+    if columns is not None and not isinstance(columns, Mapping):
+        return layouts.from_list(columns, len(first)), header
+    # A full row of unknown names is a header too: the order of its columns must not be guessed.
+    if layouts.known_names(header, columns) < 2 and not any(len(row) == len(first) and all(row) for row in above):
+        return layouts.from_row(first), []
+    layout = layouts.from_header(header, columns)
+    if not {"date", "time", "year"} & set(layout.roles) and not _NUMBER.fullmatch(first[0]):
+        layout.roles = {role: place for role, place in layout.roles.items() if place} | {"date": 0}
+    return layout, header
 
 
 def _text_table(name: str, data: bytes, columns: Columns) -> Table:
     lines = re.split(r"\r\n|\r|\n", data[:30_000].decode("utf-8-sig", "ignore"))[:100]
-    for separator in "\t;|, ":
-        grid = [_split(line, separator) for line in lines]
-        samples = [place for place, cells in enumerate(grid) if _is_data(cells)]
-        if (
-            2 * len(samples) > sum(bool(re.search(r"\d[.,]\d", line)) for line in lines[len(lines) // 2 :]) - 2
-            and samples
-        ):
-            break
-    else:
-        raise ValueError("no rows of prices were found. Each needs a date and at least two prices.")
-
-    width = len(grid[samples[0]])
-    headers = sorted(range(samples[0]), key=lambda place: -layouts.known_names(grid[place], columns))
-    header = grid[headers[0]] if headers else []
-    start = samples[0]
-    if columns is not None and not isinstance(columns, Mapping):
-        layout = layouts.from_list(columns, width)
-    elif layouts.known_names(header, columns) >= 2 or any(
-        len(grid[place]) == width and all(grid[place]) for place in headers
-    ):
-        layout = layouts.from_header(header, columns)
-        # Rows without prices may come first, so that they are counted.
-        while start - 1 > headers[0] and re.match(r"\d{2,4}\D", lines[start - 1].lstrip('"')):
-            start -= 1
-        if not {"date", "time", "year"} & set(layout.roles) and not _NUMBER.fullmatch(grid[samples[0]][0]):
-            layout.roles = {role: place for role, place in layout.roles.items() if place} | {"date": 0}
-    else:
-        layout = layouts.from_row(grid[start])
+    separator, grid, samples = _find_separator(lines)
+    start, width = samples[0], len(grid[samples[0]])
+    layout, header = _find_layout(grid[:start], grid[start], columns)
     if max(layout.roles.values(), default=0) >= width:
-        raise ValueError(f"the header has {len(header)} columns, but row {samples[0] + 1} has {width}.")
+        raise ValueError(f"the header has {len(header)} columns, but row {start + 1} has {width}.")
+    while header and start > 1 and re.match(r'"?\d{2,4}\D', lines[start - 1]):
+        start -= 1  # dated rows without prices come first, and are to be counted
 
     places = [layout.roles[role] for role in (*OHLC, "bid", "ask") if role in layout.roles]
     prices = [grid[row][place] for row in samples for place in places if place < len(grid[row])]

@@ -161,8 +161,8 @@ def _fill(
     account.cost += size * (bar.spread / 2 + slippage + terms.commission)
     if ledger is not None:
         line = _new_line(account, reason, ledger)
-        line.units, line.price, line.requested_price = (units, price, quote if np.isnan(requested) else requested)
-        line.spread, line.commission, line.slippage = (size * bar.spread / 2, size * terms.commission, size * slippage)
+        line.units, line.price, line.requested_price = units, price, quote if np.isnan(requested) else requested
+        line.spread, line.commission, line.slippage = size * bar.spread / 2, size * terms.commission, size * slippage
 
 
 @compiled

@@ -140,5 +140,5 @@ class FXEnv(gymnasium.Env):
         """Continue from `get_state()`. False if that came from an environment with other data or rules."""
         generators = self.desk.set_state(state) if "span" in state else None
         if generators is not None:
-            self.np_random, self._span, self.actions = (generators[0], tuple(state["span"]), state["actions"].tolist())
+            self.np_random, self._span, self.actions = generators[0], tuple(state["span"]), state["actions"].tolist()
         return generators is not None
