@@ -1,5 +1,6 @@
 """The `kerasrl-fx` command. It parses and prints; heavy imports wait until a command needs them."""
 
+import os
 import sys
 import time
 from pathlib import Path
@@ -269,6 +270,7 @@ def backtest(
 
 def main() -> None:
     startup.configure_tensorflow()
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps what reading a file took
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -88,7 +88,7 @@ class ReplayMemory(SequentialMemory):
 
     def _gather(self, ids: np.ndarray, gamma: float) -> tuple[Batch, np.ndarray]:
         columns = self.columns
-        if "before" in columns and self.window_length > 1:
+        if "before" in columns and self.window_length > 1 and self.added > self.limit:
             # The very oldest rows have lost part of their window; the newest stands in for them.
             history = self._history(ids)
             ids = np.where(((history >= 0) & (history < self.added - self.limit)).any(axis=1), self.added - 1, ids)

@@ -1,6 +1,7 @@
 """One table as checked prices: bars or ticks, still on the file's own clock."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -37,14 +38,16 @@ def read_quotes(table: Table, pair: str | None, dayfirst: bool | None) -> Quotes
         )
     needed = ("bid", "ask") if ticks else OHLC
     prices, priceless = _prices(table, needed, ticks)
-    stamps = read_stamps(table, table.layout.dayfirst if dayfirst is None else dayfirst)
     pair = _pair(table, pair)
     notes = {"rows without prices": priceless}
-    if ticks:
-        values = dict.fromkeys(OHLC, prices["bid"]) | {"spread": prices["ask"] - prices["bid"]} | _volume(table)
-    else:
-        values = prices | _optional(table, prices)
-        notes["ranges widened"] = _widen(table, values)
+    with ThreadPoolExecutor(1) as helper:  # Arrow and NumPy release the GIL
+        parsing = helper.submit(read_stamps, table, table.layout.dayfirst if dayfirst is None else dayfirst)
+        if ticks:
+            values = dict.fromkeys(OHLC, prices["bid"]) | {"spread": prices["ask"] - prices["bid"]} | _volume(table)
+        else:
+            values = prices | _optional(table, prices)
+            notes["ranges widened"] = _widen(table, values)
+        stamps = parsing.result()
     implied = table.layout.clock
     no_volume = "volume" in table.columns and "volume" not in values
     if not table.layout.headed and (no_volume or re.search(r"HISTDATA|DAT_(MT|ASCII|NT|MS)_", table.name.upper())):

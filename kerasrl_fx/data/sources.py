@@ -36,13 +36,22 @@ def contents(paths: Iterable[PathLike]) -> Iterator[tuple[str, bytes]]:
             yield as_text(file.name), file.read_bytes()
         for member in inside or ():
             try:
-                with zipfile.ZipFile(file) as archive, archive.open(member) as stream:
-                    if member.compress_type == zipfile.ZIP_DEFLATED:  # zlib would take half of the whole read
-                        vars(stream)["_decompressor"] = isal_zlib.decompressobj(-15)
-                    data = stream.read(member.file_size + 1)
+                data = _unpack(file, member)
             except _DAMAGE as error:
                 raise ValueError(f"{file.name} is a truncated, damaged or encrypted archive ({error}).") from error
             yield as_text(f"{file.name}/{member.filename}"), data
+
+
+def _unpack(file: Path, member: zipfile.ZipInfo) -> bytes:
+    # zlib's inflating and checksum would take half of the whole read, so ISA-L does both.
+    with zipfile.ZipFile(file) as archive, archive.open(member) as stream:
+        vars(stream)["_expected_crc"] = None
+        if member.compress_type == zipfile.ZIP_DEFLATED:
+            vars(stream)["_decompressor"] = isal_zlib.decompressobj(-15)
+        data = stream.read(member.file_size + 1)
+    if isal_zlib.crc32(data) != member.CRC:
+        raise zipfile.BadZipFile(f"the checksum of {member.filename} is wrong")
+    return data
 
 
 def _files(path: Path) -> list[Path]:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow
 
+from kerasrl_fx.compat.startup import release_memory
 from kerasrl_fx.experiment.settings import Settings, Walk
 from kerasrl_fx.market.market import Market
 
@@ -29,7 +29,7 @@ def prepare(
     bars = settings.data.bars(
         bars if isinstance(bars, pd.DataFrame) else None, walk.train_days + folds * walk.test_days
     )
-    pyarrow.default_memory_pool().release_unused()  # the reader is done, and training needs the room
+    release_memory()  # the reader is done, and training needs the room
     return (
         settings,
         bars,

@@ -90,7 +90,7 @@ def _limits(document: Document) -> Iterator[Trace]:
         yield bars
 
 
-_DAYS = {"type": "category", "nticks": 9}  # trading days, with no room for weekends
+_DAYS = {"type": "category", "nticks": 7}  # trading days, with no room for weekends
 # Each figure's traces, title, and x and y axes.
 KINDS: dict[str, tuple[Any, str, Trace, Trace]] = {
     "equity": (_equity, "Profit marked to market, with the range over seeds", _DAYS, {"title": "{}"}),

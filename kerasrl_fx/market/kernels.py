@@ -110,9 +110,9 @@ def step_one(terms: Any, tape: Any, features: Any, accounts: Any, action: float,
 @compiled
 def step_many(
     terms: Any, tape: Any, features: Any, accounts: Any, actions: Any, out: Any, numbers: Any, flags: Any, forced: Any
-) -> int:
-    """Step the accounts whose episode is running, and return how many others there are."""
-    rules, waiting = terms[0], 0
+) -> tuple[int, bool]:
+    """Step the accounts whose episode is running, and return how many others there are and if any must hold."""
+    rules, waiting, held = terms[0], 0, False
     width = len(features) // len(tape)
     for row, account in enumerate(accounts):
         if not _is_valid(rules, actions[row]):
@@ -131,7 +131,8 @@ def step_many(
         numbers[EXECUTED, row] = _executed(rules, account, actions[row])
         flags[TERMINATED, row], flags[TRUNCATED, row] = account.ruined, account.over and not account.ruined
         flags[STEPPED, row], forced[row] = True, _forced(rules, tape[account.bar], account)
-    return waiting
+        held |= forced[row] == forced[row]
+    return waiting, held
 
 
 @compiled

@@ -40,6 +40,7 @@ class FXVectorEnv(VectorEnv):
         self._shape = (num_envs, self.market.observation_size)
         self._arrays, self._everyone = desk.arrays, np.ones(num_envs, bool)
         self._everyone.flags.writeable = False
+        self._anything = desk.allowed(np.full(num_envs, np.nan))
         self._kernel: Any = None
         self._begun = False
 
@@ -77,7 +78,7 @@ class FXVectorEnv(VectorEnv):
         flags, forced = np.zeros((3, size), bool), np.empty(size)
         arguments = (*self._arrays, desk.accounts, actions, observations, numbers, flags, forced)
         self._kernel = self._kernel or kernels.bound(kernels.step_many, *arguments)
-        waiting = self._kernel(*arguments)
+        waiting, held = self._kernel(*arguments)
         stepped = flags[kernels.STEPPED]
         if waiting:
             for row in np.flatnonzero(~stepped).tolist():
@@ -91,7 +92,8 @@ class FXVectorEnv(VectorEnv):
             "equity": numbers[EQUITY], "_equity": everyone,
             "executed_action": numbers[EXECUTED] if self.continuous else numbers[EXECUTED].astype(np.int64),
             "_executed_action": stepped,
-            desk.allowed_key: desk.allowed(forced), "_" + desk.allowed_key: everyone,
+            desk.allowed_key: desk.allowed(forced) if held or waiting else self._anything.copy(),
+            "_" + desk.allowed_key: everyone,
         }  # fmt: skip
         return observations, rewards, flags[TERMINATED], flags[TRUNCATED], info
 

@@ -200,6 +200,12 @@ def test_mixed_pairs_a_truncated_archive_and_the_size_limit(tmp_path, write, mon
     monkeypatch.setattr(sources, "MAX_BYTES", 10 * path.stat().st_size)
     with pytest.raises(ValueError, match="size limit"):
         read_bars(path)
+    monkeypatch.undo()
+    with zipfile.ZipFile(tmp_path / "stored.zip", "w") as archive:
+        archive.writestr("bars.csv", HEAD)
+    (tmp_path / "stored.zip").write_bytes((tmp_path / "stored.zip").read_bytes().replace(b"150.2", b"150.3"))
+    with pytest.raises(ValueError, match="checksum"):
+        read_bars(tmp_path / "stored.zip")
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(ValueError, match=r"bars\.zip is a truncated"):
         read_bars(path)
