@@ -104,6 +104,8 @@ def ours(name, task, nb_envs, seed):
                     for kernel, each in zip(model.weights[::2], (2**0.5, 2**0.5, gain), strict=True):
                         kernel.assign(keras.initializers.Orthogonal(each)(kernel.shape))
                 optimizer = keras.optimizers.RMSprop(7e-4, 0.99, epsilon=1e-10, global_clipnorm=0.5)
+    if name == "qac":  # its weights are raw Q-values, so a quick actor locks in its first guess
+        optimizer = [keras.optimizers.Adam(1e-4), keras.optimizers.Adam(3e-3)]
     agent.compile(optimizer)
 
     def learn(steps, interval, pause):
