@@ -170,6 +170,10 @@ class Decoder:
 
     @staticmethod
     def _array(used: np.ndarray, shape: tuple[int, ...], scalar: bool) -> Any:
+        if used.dtype.names:
+            # .npy keeps a record's padding but forgets that it was aligned, which to Numba is another type.
+            aligned = np.dtype([(name, used.dtype[name]) for name in used.dtype.names], align=True)
+            used = used.view(aligned) if aligned == used.dtype else used
         if used.shape == shape:
             return used[()] if scalar else used
         array = np.zeros(shape, used.dtype)

@@ -67,8 +67,8 @@ def test_priorities_set_frequencies_and_weights():
     memory = PrioritizedMemory(5, alpha=0.5, beta=1)
     filled(memory, Counter(9), 3)
     memory.update_priorities(np.arange(3), np.array([1, -4, 25]))
-    batch, ids = memory.batch(20_000, SAMPLER)
-    assert np.bincount(ids) / 20_000 == pytest.approx([1 / 8, 2 / 8, 5 / 8], abs=0.01)
+    batch, ids = memory.batch(200_000, SAMPLER)
+    assert np.bincount(ids) / 200_000 == pytest.approx([1 / 8, 2 / 8, 5 / 8], abs=0.01)
     assert batch.weight == pytest.approx(np.array([1, 1 / 2, 1 / 5])[ids], rel=1e-4)
 
 
