@@ -260,10 +260,7 @@ def backtest(
         kerasrl_fx.load(agent), bars, **_options(context, "agent", "out", "tz", "timeframe", "columns", "dayfirst")
     )
     days = statement.daily.index
-    print(
-        f"{bars.attrs.get('synthetic') or bars.attrs['pair'] or 'Tested'}, {days[0]:%Y-%m-%d} to "
-        f"{days[-1]:%Y-%m-%d}:\n{statement}"
-    )
+    print(f"{bars.attrs['pair'] or 'Tested'}, {days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}:\n{statement}")
     if out:
         storage.write_text(out, statement.ledger.to_csv(index=False))
 

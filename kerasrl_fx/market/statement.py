@@ -28,6 +28,7 @@ class Statement:
     ledger: pd.DataFrame
     pip: float
     full_position: int
+    synthetic: str | None
 
     @property
     def equity(self) -> pd.Series:
@@ -63,9 +64,8 @@ class Statement:
         }
 
     def __repr__(self) -> str:
-        return pd.Series(
-            {name: "-" if value is None else f"{value:,.2f}" for name, value in self.metrics.items()}
-        ).to_string()
+        figures = {name: "-" if value is None else f"{value:,.2f}" for name, value in self.metrics.items()}
+        return (f"On {self.synthetic}:\n" if self.synthetic else "") + str(pd.Series(figures).to_string())
 
 
 def sharpe(daily_pnl: np.ndarray) -> float | None:
@@ -114,6 +114,7 @@ def settle(market: Market, actions: np.ndarray, continuous: bool, episodes: np.n
         ledger,
         market.pip,
         market.rules.lot_size * market.rules.max_lots,
+        market.synthetic,
     )
 
 

@@ -180,6 +180,7 @@ def test_a_backtest_equals_stepping_through_each_day():
         while not over:
             observation, _, _, over, info = env.step(rule(observation))
         profits.append(info["equity"] - first["equity"])
+    assert "synthetic" in repr(backtest(rule, BARS))
     assert backtest(rule, BARS).daily["net_pnl"].tolist() == pytest.approx(profits)
     assert backtest(rule, BARS, from_day="2024-01-10").daily["net_pnl"].tolist() == pytest.approx(profits[2:])
 
