@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any
 
@@ -28,22 +29,22 @@ class A3CAgent(A2CAgent):
         super().__init__(*args, **kwargs)
 
     def _train(self, env: Any, until: int, options: EpisodeOptions, events: Events) -> None:
-        if isinstance(env, list | tuple):
-            environments = list(env)
-        elif hasattr(env, "step") and not isinstance(env, type):
-            environments = [env, *(copy.deepcopy(env) for _ in range(self.nb_workers - 1))]
-        else:
-            environments = [env() for _ in range(self.nb_workers)]
-        shared_events: Any = _OneAtATime(events)
+        environments = self._environments(env)
         # Entering once here makes the workers share one set of compiled programs.
         self._enter(environments[0], options, events)
         workers = [self._worker() for _ in environments]
-        start, stop, building = self.step, threading.Event(), threading.Lock()
+        progress, stop, building = self.progress, threading.Event(), threading.Lock()
+        seen_before, earned_before = progress.seen, progress.earned
+
+        def count() -> None:
+            self.step = progress.seen = seen_before + sum(worker.step for worker in workers)
+            progress.earned = earned_before + sum(worker.progress.earned for worker in workers)
+
+        shared_events: Any = _OneAtATime(events, before_each=count)
 
         def finished() -> bool:
-            self.step = self.progress.seen = start + sum(worker.step for worker in workers)
-            self.progress.earned = sum(worker.progress.earned for worker in workers)
-            return self.step >= until or self.stop_training or stop.is_set()
+            # Not `step`: a callback that tests the agent counts its own steps there.
+            return progress.seen >= until or self.stop_training or stop.is_set()
 
         def work(worker: A3CAgent, own_env: Any) -> None:
             with building:
@@ -60,7 +61,13 @@ class A3CAgent(A2CAgent):
                 self._running = None
         for future in futures:
             future.result()
-        finished()
+
+    def _environments(self, env: Any) -> list[Any]:
+        if isinstance(env, list | tuple):
+            return list(env)
+        if hasattr(env, "step") and not isinstance(env, type):
+            return [env, *(copy.deepcopy(env) for _ in range(self.nb_workers - 1))]
+        return [env() for _ in range(self.nb_workers)]
 
     def _worker(self) -> "A3CAgent":
         if self._helpers is None:
@@ -72,15 +79,16 @@ class A3CAgent(A2CAgent):
 
 
 class _OneAtATime:
-    """Callbacks are written for one thread."""
+    """Callbacks are written for one thread. `before_each` brings the agent that they see up to date."""
 
-    def __init__(self, events: Events) -> None:
-        self._events, self._lock = events, threading.RLock()
+    def __init__(self, events: Events, before_each: Callable[[], None]) -> None:
+        self._events, self._before_each, self._lock = events, before_each, threading.RLock()
         self.wants_steps, self.concurrent = events.wants_steps, True
 
     def __getattr__(self, name: str) -> Any:
         def locked(*args: Any) -> None:
             with self._lock:
+                self._before_each()
                 getattr(self._events, name)(*args)
 
         setattr(self, name, locked)

@@ -241,6 +241,22 @@ def test_a3c_workers_are_inside_their_environments_at_the_same_time():
     assert 50 < int(agent.optimizers[0].iterations) <= 61
 
 
+def test_a3c_callbacks_see_every_step_and_no_worker_moves_the_count_meanwhile():
+    seen = []
+
+    class Watch(Callback):
+        def on_tick_end(self):
+            step = self.model.step
+            self.model.test(Counter(), verbose=0)
+            seen.append((step, self.model.step))
+
+    agent = build("a3c", 1, nb_workers=3)
+    agent.fit(Counter(), 100, callbacks=[Watch()], verbose=0)
+    assert all(before == after for before, after in seen)
+    assert seen == sorted(seen)
+    assert seen[-1][0] == agent.step == len(seen) >= 100
+
+
 def test_a_nan_loss_names_the_step_and_the_cause():
     with pytest.raises(agents.TrainingDiverged, match=r"at step \d+.*learning rate"):
         build("dqn", 1, rate=1e30).fit(Counter(), 99, verbose=0)
