@@ -15,10 +15,11 @@ if TYPE_CHECKING:
     from kerasrl_fx.data.synthetic import Edge, synthetic_bars
     from kerasrl_fx.experiment.backtest import backtest
     from kerasrl_fx.experiment.counterfactual import CounterfactualMemory
+    from kerasrl_fx.experiment.loading import load
     from kerasrl_fx.experiment.results import load_results
     from kerasrl_fx.experiment.strategies import Strategy
     from kerasrl_fx.experiment.trader import Trader
-    from kerasrl_fx.experiment.training import load, train
+    from kerasrl_fx.experiment.training import train
     from kerasrl_fx.experiment.tuning import tune
     from kerasrl_fx.experiment.validation import Validation
     from kerasrl_fx.experiment.walk_forward import run
@@ -55,7 +56,7 @@ _HOMES = {
     "Validation": "experiment.validation",
     "as_gym": "compat.old_gym",
     "backtest": "experiment.backtest",
-    "load": "experiment.training",
+    "load": "experiment.loading",
     "load_results": "experiment.results",
     "read_bars": "data.reader",
     "run": "experiment.walk_forward",

@@ -73,6 +73,11 @@ def market_time(utc: np.ndarray) -> np.ndarray:
     )
 
 
+def market_time_at(utc: int) -> int:
+    """`market_time` of one stamp, for which building an index would take most of a live step."""
+    return int(pd.Timestamp(utc, tz=NEW_YORK).tz_localize(None).value + 7 * HOUR)
+
+
 def bar_opens(market: Any, size: int) -> Any:
     """Daily bars start at all sorts of midnights, and belong to the trading day that they cover most of."""
     return market if size != DAY else (market + DAY // 2) // DAY * DAY

@@ -9,7 +9,6 @@ import pandas as pd
 
 from kerasrl_fx import checks
 from kerasrl_fx.data import clock
-from kerasrl_fx.storage import storable
 
 BARS_A_DAY = 1440
 PIP = 0.01
@@ -22,7 +21,6 @@ _BY_HOUR = np.array(
 )  # fmt: skip
 
 
-@storable
 @dataclass(frozen=True)
 class Edge:
     """A drift that can be read from the past, with a standard deviation of `strength` times the noise's.

@@ -64,7 +64,7 @@ class CounterfactualMemory(Memory):
 
     def batch(self, size: int, agent: Any) -> tuple[Batch, np.ndarray]:
         _check_processor(agent.processor)
-        self._desk = self._desk or Desk(self.market, None, None, self.continuous, 0, False, {})
+        self._desk = self._desk or Desk(self.market, self.continuous, size=0)
         rng, limits = agent.rng, Decider(agent.policy, 0).limits
         if limits.limits and self.market.rules.action_mode == "order":
             raise ValueError("Limits are about positions, and cannot be mixed with order-size actions.")
@@ -149,7 +149,7 @@ class CounterfactualMemory(Memory):
 
     def _look(self, accounts: np.ndarray, observation: np.ndarray, limits: LimitState) -> tuple[np.ndarray, Any]:
         nb_actions = 1 if self.continuous else self.market.nb_actions
-        given = self._desk.allowed(self._desk.forced(accounts)) if self.meets_break else None
+        given = self._desk.allowed_now(accounts) if self.meets_break else None
         allowed = limits.interval(1, given) if self.continuous else limits.mask(nb_actions, given)
         if limits.observed:
             observation = np.concatenate([observation, limits.features(nb_actions, not self.continuous)], axis=1)

@@ -22,7 +22,7 @@ class Settlement:
 
     def settle(self, lots: np.ndarray, episodes: np.ndarray | None = None) -> Statement:
         episodes = self.all_episodes if episodes is None else episodes
-        return settle(self.market, lots + self.market.rules.max_lots, False, episodes[:, [0, 1, 1]])
+        return settle(self.market, lots + self.market.rules.max_lots, False, episodes)
 
     def settle_folds(self, folds: list[Done]) -> Statement | None:
         """The statement of the folds that did not fail, if there are any."""

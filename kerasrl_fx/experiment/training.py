@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from rl.callbacks import Callback
 
-from kerasrl_fx.agents import checkpoint
 from kerasrl_fx.compat.startup import release_memory
 from kerasrl_fx.data.features import Scaling, has_short_memory
 from kerasrl_fx.experiment import builders
-from kerasrl_fx.experiment.backtest import Setup
 from kerasrl_fx.experiment.folds import prepare
+from kerasrl_fx.experiment.setup import Setup
 from kerasrl_fx.experiment.strategies import MAIN_STRATEGY, Strategy
 from kerasrl_fx.experiment.validation import Validation
 from kerasrl_fx.market.market import Market
@@ -127,8 +126,3 @@ def train(
     if out is not None:
         trained.agent.save(out)
     return trained.agent
-
-
-def load(path: PathLike, custom_objects: dict[str, Any] | None = None) -> Any:
-    """The agent that `agent.save(path)` wrote. Your own layers, policies and functions come back by name."""
-    return checkpoint.load(path, custom_objects)

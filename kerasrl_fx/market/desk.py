@@ -1,5 +1,6 @@
 """What the single and the vector environment share: spaces, episode starts, masks and saved state."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,10 @@ from gymnasium.spaces import Box, Discrete
 
 from kerasrl_fx.market import broker, kernels
 from kerasrl_fx.market.market import Market
+
+
+def allowed_key(continuous: bool) -> str:
+    return "action_range" if continuous else "action_mask"
 
 
 def allowed_actions(forced: np.ndarray, max_lots: int, continuous: bool) -> np.ndarray:
@@ -21,22 +26,8 @@ def allowed_actions(forced: np.ndarray, max_lots: int, continuous: bool) -> np.n
 class Desk:
     """`size` accounts on one market."""
 
-    def __init__(
-        self,
-        bars: Any,
-        pair: Any,
-        spread_pips: Any,
-        continuous: bool,
-        size: int,
-        random_start: bool,
-        options: dict[str, Any],
-    ) -> None:
-        if isinstance(bars, Market) and (pair or spread_pips is not None or options):
-            raise ValueError("A Market already has its pair, features and rules: give them when you build it.")
-        self.market = market = (
-            bars if isinstance(bars, Market) else Market(bars, pair, spread_pips=spread_pips, **options)
-        )
-        self.continuous, self.random_start = continuous, random_start
+    def __init__(self, market: Market, continuous: bool, size: int, random_start: bool = False) -> None:
+        self.market, self.continuous, self.random_start = market, continuous, random_start
         self.episodes = market.episodes
         self.accounts = np.zeros(size, broker.ACCOUNT)
         self.accounts["over"] = True
@@ -44,7 +35,7 @@ class Desk:
         most = np.finfo(np.float32).max
         self.observation_space = Box(-most, most, (market.observation_size,), np.float32)
         self.action_space: Any = Box(-1, 1, (1,), np.float32) if continuous else Discrete(market.nb_actions)
-        self.allowed_key = "action_range" if continuous else "action_mask"
+        self.allowed_key = allowed_key(continuous)
         self.anything = self.allowed(np.array([np.nan]))[0]
 
     @property
@@ -76,25 +67,26 @@ class Desk:
     def allowed(self, forced: np.ndarray) -> np.ndarray:
         return allowed_actions(forced, self.market.rules.max_lots, self.continuous)
 
-    def forced(self, accounts: np.ndarray) -> np.ndarray:
-        rules = self.market.rules
-        kept = 0.0 if rules.action_mode == "order" else accounts["position"] / rules.lot_size
-        return np.where(self.market.tape["takes_orders"][accounts["bar"]], np.nan, kept)
+    def allowed_now(self, accounts: np.ndarray) -> np.ndarray:
+        forced = np.empty(len(accounts))
+        kernels.fill_forced(self.terms, self.market.tape, accounts, forced)
+        return self.allowed(forced)
 
+    @cached_property
     def _identity(self) -> list[Any]:
         return [self.market.fingerprint(), list(self.terms[0].tolist()), len(self.accounts), self.random_start]
 
     def get_state(self, generators: list[np.random.Generator]) -> dict[str, Any]:
         accounts = {name: self.accounts[name].copy() for name in broker.ACCOUNT.names or ()}
         return {
-            "of": self._identity(),
+            "of": self._identity,
             "accounts": accounts,
             "generators": [each.bit_generator.state for each in generators],
         }
 
     def set_state(self, state: dict[str, Any]) -> list[np.random.Generator] | None:
         """The restored generators, or None if `state` belongs to another environment."""
-        if state.get("of") != self._identity():
+        if state.get("of") != self._identity:
             return None
         for name, values in state["accounts"].items():
             self.accounts[name] = values

@@ -9,6 +9,7 @@ import pandas as pd
 from kerasrl_fx import checks
 from kerasrl_fx.market import kernels, render
 from kerasrl_fx.market.desk import Desk
+from kerasrl_fx.market.market import Market
 from kerasrl_fx.market.statement import Statement, settle
 
 
@@ -39,8 +40,8 @@ class FXEnv(gymnasium.Env):
         **options: Any,
     ) -> None:
         self.render_mode = render_mode and checks.one_of("render_mode", render_mode, self.metadata["render_modes"])
-        self.desk = desk = Desk(bars, pair, spread_pips, continuous, 1, random_start, options)
-        self.market, self.continuous = desk.market, continuous
+        self.market, self.continuous = Market.of(bars, pair=pair, spread_pips=spread_pips, **options), continuous
+        self.desk = desk = Desk(self.market, continuous, 1, random_start)
         self.metadata = self.metadata | desk.metadata()
         self.observation_space, self.action_space = desk.observation_space, desk.action_space
         self.actions: list[float] = []  # of this episode
@@ -54,11 +55,9 @@ class FXEnv(gymnasium.Env):
             self.np_random = np.random.default_rng(seed)
 
     def __repr__(self) -> str:
-        dates = self.market.dates
-        return (
-            f"<FXEnv {self.market.pair}, {dates[0]} to "
-            f"{dates[-1]}{', ' + self.market.synthetic if self.market.synthetic else ''}>"
-        )
+        market = self.market
+        facts = (market.pair, f"{market.dates[0]} to {market.dates[-1]}", market.synthetic)
+        return f"<FXEnv {', '.join(filter(None, facts))}>"
 
     __str__ = __repr__
 
@@ -111,14 +110,14 @@ class FXEnv(gymnasium.Env):
 
     def action_masks(self) -> np.ndarray:
         """Which actions are allowed now: during the daily break, only holding."""
-        return np.asarray(self.desk.allowed(self.desk.forced(self._accounts))[0])
+        return np.asarray(self.desk.allowed_now(self._accounts)[0])
 
     def statement(self) -> Statement:
         """The episode so far: equity, ledger and metrics."""
-        first, last = self._span
+        first = self._span[0]
         actions = np.zeros(len(self._tape))
         actions[first : first + len(self.actions)] = self.actions
-        return settle(self.market, actions, self.continuous, np.array([[first, last, first + len(self.actions)]]))
+        return settle(self.market, actions, self.continuous, np.array([self._span]), first + len(self.actions))
 
     @property
     def ledger(self) -> pd.DataFrame:

@@ -45,6 +45,12 @@ def _forced(terms: Any, bar: Any, account: Any) -> float:
 
 
 @compiled
+def fill_forced(terms: Any, tape: Any, accounts: Any, forced: Any) -> None:
+    for row, account in enumerate(accounts):
+        forced[row] = _forced(terms[0], tape[account.bar], account)
+
+
+@compiled
 def fill_masks(forced: Any, max_lots: int, masks: Any) -> None:
     for place in range(masks.size):
         masks.flat[place] = True
@@ -137,15 +143,15 @@ def step_many(
 
 @compiled
 def replay(
-    terms: Any, tape: Any, accounts: Any, episodes: Any, actions: Any, pnl: Any, position: Any, ledger: Any
+    terms: Any, tape: Any, accounts: Any, episodes: Any, until: int, actions: Any, pnl: Any, position: Any, ledger: Any
 ) -> int:
-    """Play `actions[t]` at each bar t of the episodes. Returns the number of ledger lines.
+    """Play `actions[t]` at each bar t of the episodes, up to bar `until`. Returns the number of ledger lines.
 
     With `ledger` too short for them it stops and returns -1.
     """
     rules, account = terms[0], accounts[0]
     account.nb_fills = 0
-    for first, last, until in episodes:
+    for first, last in episodes:
         broker.open_account(rules, tape[first], account, first, last)
         while not account.over and account.bar < until:
             if account.nb_fills + 5 > len(ledger):

@@ -22,7 +22,7 @@ from kerasrl_fx.data.layouts import OHLC
 from kerasrl_fx.data.reader import as_bars
 from kerasrl_fx.data.synthetic import synthetic_bars
 from kerasrl_fx.market import broker, sessions
-from kerasrl_fx.market.rules import DEFAULT_SPREAD_PIPS, Rules
+from kerasrl_fx.market.rules import Rules
 from kerasrl_fx.storage import storable
 
 
@@ -37,11 +37,15 @@ class Outcome(NamedTuple):
     cost: np.ndarray
 
 
-def spreads(rules: Rules, pip: float, own: Any) -> np.ndarray:
-    """The spread that applies, in price units, given the data's `own`. A zero there means unknown."""
-    if rules.spread_pips is not None:
-        return np.full(np.shape(own), rules.spread_pips * pip)
-    return np.where(own > 0, own, DEFAULT_SPREAD_PIPS * pip)
+def _pair_and_pip(bars: pd.DataFrame, given: str | None, rules: Rules) -> tuple[str, float]:
+    own = bars.attrs.get("pair") or ""
+    if not (given or own):
+        raise ValueError('The data does not name its pair, which sets the pip size. Pass pair="USDJPY" (--pair).')
+    pair = pairs.normal_name(given or own)
+    pip = rules.pip(pair)
+    if own.endswith("JPY") and pip < 0.01 and not rules.pip_size and bars["close"].iloc[0] > 20:
+        raise ValueError(f"The bars are {own}. Trading them as {pair} would make every cost 100 times too low.")
+    return pair, pip
 
 
 @storable
@@ -63,16 +67,7 @@ class Market:
         self.rules = Rules.of(**rules)
         self.window = checks.whole("window", window)
         bars = as_bars(synthetic_bars() if bars is None else bars, pair, **reading)
-        pair = pair or bars.attrs.get("pair")
-        if not pair:
-            raise ValueError('The data does not name its pair, which sets the pip size. Pass pair="USDJPY" (--pair).')
-        self.pair = pairs.normal_name(pair)
-        self.pip = self.rules.pip_size or pairs.pip_size(self.pair)
-        own_pair = bars.attrs.get("pair") or self.pair
-        if own_pair.endswith("JPY") and self.pip < 0.01 and not self.rules.pip_size and bars["close"].iloc[0] > 20:
-            raise ValueError(
-                f"The bars are {own_pair}. Trading them as {self.pair} would make every cost 100 times too low."
-            )
+        self.pair, self.pip = _pair_and_pip(bars, pair, self.rules)
         self.synthetic: str | None = bars.attrs.get("synthetic")
         self.features, self.scaling, self.reward = features, scaling, reward
         self.reward_scale = 1.0
@@ -81,39 +76,54 @@ class Market:
         self.bar_size = clock.bar_size(self.times)
         opens = clock.bar_opens(clock.market_time(self.times), self.bar_size)
         self.days = clock.trading_days(opens).astype(np.int32)
-        self.tape = np.zeros(len(bars), broker.BAR)
-        for role in OHLC:
-            self.tape[role] = bars[role].to_numpy()
-        spread = spreads(self.rules, self.pip, bars["spread"].to_numpy() if "spread" in bars else np.zeros(len(bars)))
-        tradable, takes_orders, clear = sessions.hours(opens, self.bar_size, self.has_break)
-        self.tape["spread"], self.tape["swap_days"] = spread, sessions.swap_days(opens)
-        self.tape["tradable"], self.tape["takes_orders"], self.tape["clear"] = tradable, takes_orders, clear
+        self.tape = self._tape(bars, opens)
 
         if features is None:
             self.feature_names = list(DEFAULT_NAMES)
-            self.table, first = default_features(bars["close"].to_numpy(), spread, opens + self.bar_size), 0
+            self.table, first = default_features(self.tape["close"], self.tape["spread"], opens + self.bar_size), 0
         else:
             self.table, first = self._own_table(bars)
         self.first_ready = first + self.window - 1
-        if self.first_ready >= len(bars) - 1:
+        self.spans = self._spans()
+
+    @classmethod
+    def of(cls, bars: Any, **options: Any) -> "Market":
+        """`bars` itself if it is a market already."""
+        if not isinstance(bars, Market):
+            return cls(bars, **options)
+        if any(value is not None for value in options.values()):
+            raise ValueError("A Market already has its pair, features and rules: give them when you build it.")
+        return bars
+
+    def _tape(self, bars: pd.DataFrame, opens: np.ndarray) -> np.ndarray:
+        tape = np.zeros(len(bars), broker.BAR)
+        for role in OHLC:
+            tape[role] = bars[role].to_numpy()
+        tape["spread"] = self.rules.spreads(self.pip, bars["spread"].to_numpy() if "spread" in bars else 0.0)
+        tape["swap_days"] = sessions.swap_days(opens)
+        tape["tradable"], tape["takes_orders"], tape["clear"] = sessions.hours(opens, self.bar_size, self.has_break)
+        return tape
+
+    def _spans(self) -> np.ndarray:
+        """(first decision, last bar) of each trading day. Daily bars make one span."""
+        size, length = len(self.tape), self.rules.episode_days
+        if self.first_ready >= size - 1:
             raise ValueError(
-                f"The window and the features need {self.first_ready + 2} bars, but the data has only {len(bars)}."
+                f"The window and the features need {self.first_ready + 2} bars, but the data has only {size}."
             )
-        takes_orders[: self.first_ready] = False
         if self.bar_size >= clock.DAY:
-            self.spans = np.array([[self.first_ready, len(bars) - 1]])
-        else:
-            self.spans = sessions.day_spans(self.days, takes_orders, clear)
-        if not len(self.spans):
+            return np.array([[self.first_ready, size - 1]])
+        can_decide = self.tape["takes_orders"].copy()
+        can_decide[: self.first_ready] = False
+        spans = sessions.day_spans(self.days, can_decide, self.tape["clear"])
+        if not len(spans):
             raise ValueError(
                 "No trading day has two bars in open hours. Orders do not fill from 16:50 to 18:15 New York or "
                 "at weekends."
             )
-        if self.bar_size < clock.DAY and self.rules.episode_days != "all" and self.rules.episode_days > len(self.spans):
-            raise ValueError(
-                f"episode_days={self.rules.episode_days} is longer than the data, which has {len(self.spans)} "
-                "trading days."
-            )
+        if length != "all" and length > len(spans):
+            raise ValueError(f"episode_days={length} is longer than the data, which has {len(spans)} trading days.")
+        return spans
 
     def _own_table(self, bars: pd.DataFrame) -> tuple[np.ndarray, int]:
         table = own_features(bars, self.features)
@@ -139,11 +149,11 @@ class Market:
 
     @property
     def has_break(self) -> bool:
-        return self.rules.daily_break and self.bar_size < clock.DAY
+        return self.rules.has_break(self.bar_size)
 
     @property
     def observation_size(self) -> int:
-        return int(self.table.shape[1]) * self.window + 1 + self.rules.has_stops
+        return int(self.table.shape[1]) * self.window + self.rules.account_features
 
     @property
     def nb_actions(self) -> int:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from kerasrl_fx import checks
+from kerasrl_fx.data import clock, pairs
 from kerasrl_fx.market import broker
 from kerasrl_fx.storage import storable
 
@@ -61,6 +62,23 @@ class Rules:
     @property
     def has_stops(self) -> bool:
         return self.stop_loss_pips is not None or self.take_profit_pips is not None
+
+    @property
+    def account_features(self) -> int:
+        """How many values end an observation: the position and, with stops, the open profit."""
+        return 1 + self.has_stops
+
+    def has_break(self, bar_size: int) -> bool:
+        return self.daily_break and bar_size < clock.DAY
+
+    def pip(self, pair: str) -> float:
+        return self.pip_size or pairs.pip_size(pair)
+
+    def spreads(self, pip: float, own: Any) -> np.ndarray:
+        """The spread that applies, in price units, given the data's `own`. A zero there means unknown."""
+        if self.spread_pips is not None:
+            return np.full(np.shape(own), self.spread_pips * pip)
+        return np.where(own > 0, own, DEFAULT_SPREAD_PIPS * pip)
 
     def terms(self, pip: float, continuous: bool, reward_scale: float = 1.0) -> np.ndarray:
         """The rules as the broker step reads them, in price units."""

@@ -75,32 +75,37 @@ def sharpe(daily_pnl: np.ndarray) -> float | None:
     return float(daily_pnl.mean() / daily_pnl.std(ddof=1) * math.sqrt(TRADING_DAYS_A_YEAR))
 
 
-def _replay(market: Market, actions: np.ndarray, continuous: bool, episodes: np.ndarray) -> tuple[Any, ...]:
+def _replay(
+    market: Market, actions: np.ndarray, continuous: bool, episodes: np.ndarray, until: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each bar's profit and position, and the fills."""
     terms, accounts = market.terms(continuous), np.zeros(1, broker.ACCOUNT)
     actions, episodes = np.ascontiguousarray(actions, np.float64), np.ascontiguousarray(episodes)
     pnl, position = np.zeros((2, len(market.tape)))
     count, fills = -1, np.zeros(256, broker.FILL)
     while count < 0:
         fills = np.zeros(8 * len(fills), broker.FILL)
-        count = kernels.replay(terms, market.tape, accounts, episodes, actions, pnl, position, fills)
+        count = kernels.replay(terms, market.tape, accounts, episodes, until, actions, pnl, position, fills)
     return pnl, position, fills[:count]
 
 
 def profits(market: Market, actions: np.ndarray, continuous: bool, episodes: np.ndarray) -> np.ndarray:
     """Only the profit of each step in the (first bar, last bar) episodes, which is much quicker."""
-    pnl = _replay(market, actions, continuous, episodes[:, [0, 1, 1]])[0]
+    pnl = _replay(market, actions, continuous, episodes, len(market.tape))[0]
     return np.concatenate([pnl[first + 1 : last + 1] for first, last in episodes])
 
 
-def settle(market: Market, actions: np.ndarray, continuous: bool, episodes: np.ndarray | None = None) -> Statement:
-    """Play `actions[t]` at each bar t. `episodes` holds (first bar, last bar, where to stop) rows."""
-    episodes = market.episodes[:, [0, 1, 1]] if episodes is None else episodes
-    pnl, position, fills = _replay(market, actions, continuous, episodes)
+def settle(
+    market: Market, actions: np.ndarray, continuous: bool, episodes: np.ndarray, until: int | None = None
+) -> Statement:
+    """Play `actions[t]` at each bar t of the (first bar, last bar) episodes, or only as far as bar `until`."""
+    until = len(market.tape) if until is None else int(until)
+    pnl, position, fills = _replay(market, actions, continuous, episodes, until)
     terms, accounts = market.terms(continuous), np.zeros(1, broker.ACCOUNT)
     broker.open_account(terms[0], market.tape[episodes[0, 0]], accounts[0], 0, 0)
     # A daily run's first bar only opens the account, and belongs to the day before.
-    skip = int(market.bar_size >= clock.DAY and episodes[0, 2] > episodes[0, 0])
-    bars = np.concatenate([np.arange(first + skip, until + 1) for first, _, until in episodes])
+    skip = int(market.bar_size >= clock.DAY and until > episodes[0, 0])
+    bars = np.concatenate([np.arange(first + skip, min(last, until) + 1) for first, last in episodes])
     history = {
         "day": market.days[bars].astype("M8[D]"),
         "close": market.tape["close"][bars],

@@ -10,6 +10,7 @@ from kerasrl_fx import checks
 from kerasrl_fx.market import kernels
 from kerasrl_fx.market.desk import Desk
 from kerasrl_fx.market.kernels import EQUITY, EXECUTED, PNL, POSITION, REWARD, TERMINATED, TRUNCATED
+from kerasrl_fx.market.market import Market
 
 
 class FXVectorEnv(VectorEnv):
@@ -30,8 +31,8 @@ class FXVectorEnv(VectorEnv):
         **options: Any,
     ) -> None:
         self.num_envs = checks.whole("num_envs", num_envs)
-        self.desk = desk = Desk(bars, pair, spread_pips, continuous, num_envs, random_start, options)
-        self.market, self.continuous = desk.market, continuous
+        self.market, self.continuous = Market.of(bars, pair=pair, spread_pips=spread_pips, **options), continuous
+        self.desk = desk = Desk(self.market, continuous, num_envs, random_start)
         self.metadata = self.metadata | desk.metadata()
         self.single_observation_space, self.single_action_space = desk.observation_space, desk.action_space
         self.observation_space = batch_space(desk.observation_space, num_envs)
@@ -98,7 +99,7 @@ class FXVectorEnv(VectorEnv):
         return observations, rewards, flags[TERMINATED], flags[TRUNCATED], info
 
     def action_masks(self) -> np.ndarray:
-        return self.desk.allowed(self.desk.forced(self.desk.accounts))
+        return self.desk.allowed_now(self.desk.accounts)
 
     def get_state(self) -> dict[str, Any]:
         return self.desk.get_state(self._generators)

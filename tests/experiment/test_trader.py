@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from fx_helpers import python
 
 import kerasrl_fx
 from kerasrl_fx import Trader, synthetic_bars
@@ -32,7 +33,7 @@ def test_a_trader_matches_the_backtest_across_restarts(strategy, options, tmp_pa
         if number % 400 == 45:
             trader.save(tmp_path / "trader")
             trader = Trader(tmp_path / "trader", custom_objects={"momentum": momentum})
-        targets[time], held[time] = trader.step(bar), trader.state.account["position"][0]
+        targets[time], held[time] = trader.step(bar), trader.account.position
 
     orders = statement.ledger[statement.ledger["reason"] == "order"]
     assert len(orders) > 8
@@ -58,6 +59,20 @@ def test_a_saved_agent_brings_its_features_scaling_and_rules(agent, tmp_path):
     assert after.ledger["commission"].sum() > 0
     seen = BARS.loc["2024-01-07 23:10":"2024-01-10 21:45"].index
     assert loaded.attachments["setup"].scaling.std[0] == pytest.approx(np.std(BARS["close"].diff()[seen]), rel=1e-4)
+
+
+def test_load_alone_knows_every_stored_class():
+    code = """
+import importlib, pkgutil, kerasrl_fx
+from kerasrl_fx.storage import STORABLE
+kerasrl_fx.load
+known = set(STORABLE)
+for module in pkgutil.walk_packages(kerasrl_fx.__path__, "kerasrl_fx."):
+    if not module.name.endswith("__main__"):
+        importlib.import_module(module.name)
+print(sorted(set(STORABLE) - known))
+"""
+    assert python(code).strip() == "[]"
 
 
 def test_a_backtest_refuses_training_days_and_other_markets(agent):
