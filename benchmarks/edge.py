@@ -39,7 +39,7 @@ class Case:
         bars = kerasrl_fx.synthetic_bars(30, seed=seed, edge=edge)
         self.market, self.seed = Market(bars), seed
         self.training, self.episodes = self.market.between(*self.market.dates[[0, 9]]), self.market.episodes[10:]
-        self.best = self.profit(optimum.best_actions(edge, bars, self.market, self.episodes, hold))
+        self.best = self.profit(optimum.best_actions(bars, self.market, self.episodes, hold))
 
     def profit(self, actions, continuous=False):
         """In standard deviations of a bar's move, per bar."""

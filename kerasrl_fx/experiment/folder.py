@@ -1,12 +1,11 @@
 """A run's folder: it belongs to one set of settings and data, and keeps each fold as it finishes."""
 
-import dataclasses
 import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
-from kerasrl_fx.experiment.jobs import Done
+from kerasrl_fx.experiment.jobs import Done, Key
 from kerasrl_fx.storage import PathLike, read_versioned, write_text
 
 FORMAT_VERSION = 1
@@ -36,12 +35,12 @@ class RunFolder:
                 )
         write_text(marker, json.dumps({"format_version": FORMAT_VERSION, "identity": identity}, indent=1))
 
-    def _file(self, key: tuple[str, int, str]) -> Path:
+    def _file(self, key: Key) -> Path:
         name, seed, day = key
         # A strategy's name can be any text, so it stays out of paths.
         return self.path / "folds" / f"{day}-{hashlib.sha256(name.encode()).hexdigest()[:12]}-{seed}.json"
 
-    def get(self, key: tuple[str, int, str]) -> Done | None:
+    def get(self, key: Key) -> Done | None:
         file = self._file(key)
         if not file.exists():
             return None
@@ -50,10 +49,7 @@ class RunFolder:
     def put(self, done: Done) -> None:
         """A failed fold is not kept, so the next run tries it again."""
         if done.error is None:
-            document = {
-                "format_version": FORMAT_VERSION,
-                "fold": {each.name: getattr(done, each.name) for each in dataclasses.fields(done)},
-            }
+            document = {"format_version": FORMAT_VERSION, "fold": vars(done)}
             write_text(self._file(done.key), json.dumps(document, separators=(",", ":")))
 
 

@@ -1,14 +1,10 @@
-"""From settings to a market, and the days that each fold trains and is tested on."""
+"""The days that each fold trains and is tested on."""
 
-import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from kerasrl_fx.compat.startup import release_memory
-from kerasrl_fx.experiment.settings import Settings, Walk
-from kerasrl_fx.market.market import Market
+from kerasrl_fx.experiment.settings import Walk
 
 DEFAULT_FOLDS = 6
 
@@ -20,23 +16,6 @@ class Fold(NamedTuple):
     test_to: str
 
 
-def prepare(
-    bars: Any, strategies: Any, features: Any, reward: Any, spare_folds: int = 0, **options: Any
-) -> tuple[Settings, pd.DataFrame, Market]:
-    settings = Settings.gather(bars, strategies, **options)
-    walk = settings.walk
-    folds = (20 if walk.folds == "all" else walk.folds or DEFAULT_FOLDS) + spare_folds
-    bars = settings.data.bars(
-        bars if isinstance(bars, pd.DataFrame) else None, walk.train_days + folds * walk.test_days
-    )
-    release_memory()  # the reader is done, and training needs the room
-    return (
-        settings,
-        bars,
-        Market(bars, settings.data.pair, features=features, reward=reward, **dataclasses.asdict(settings.account)),
-    )
-
-
 def plan(dates: np.ndarray, walk: Walk) -> list[Fold]:
     """Consecutive test periods that end with the data. `from_day` and `to_day` bound the test days."""
     end = int(np.searchsorted(dates, np.datetime64(walk.to_day), "right")) if walk.to_day else len(dates)
@@ -44,26 +23,21 @@ def plan(dates: np.ndarray, walk: Walk) -> list[Fold]:
     wanted = walk.folds or ("all" if walk.from_day else DEFAULT_FOLDS)
     available = (end - start) // walk.test_days
     if end <= start or (isinstance(walk.folds, int) and available < walk.folds):
+        bounded = " between the given dates" if walk.from_day or walk.to_day else ""
         raise ValueError(
-            f"Not enough trading days: the data has {len(dates)} ({dates[0]} to {dates[-1]}). After "
-            f"{walk.train_days} for training, "
-            f"{max(0, end - start)} are left to test "
-            f"on{' between the given dates' if walk.from_day or walk.to_day else ''}. "
+            f"Not enough trading days: the data has {len(dates)} ({dates[0]} to {dates[-1]}). "
+            f"After {walk.train_days} for training, {max(0, end - start)} are left to test on{bounded}. "
             "Bring more data, or lower --train-days or --folds."
         )
     if wanted != "all":
         start = max(start, end - wanted * walk.test_days)
+    days = dates.astype(str).tolist()
     return [
         Fold(
-            *(
-                str(dates[i])
-                for i in (
-                    0 if walk.expanding else first - walk.train_days,
-                    first - 1,
-                    first,
-                    min(first + walk.test_days, end) - 1,
-                )
-            )
+            train_from=days[0 if walk.expanding else first - walk.train_days],
+            train_to=days[first - 1],
+            test_from=days[first],
+            test_to=days[min(first + walk.test_days, end) - 1],
         )
         for first in range(start, end, walk.test_days)
     ]

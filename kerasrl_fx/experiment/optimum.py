@@ -49,22 +49,24 @@ def best_policy(edge: Edge, cost: float, hold: int = 1) -> tuple[np.ndarray, np.
     return drifts, policy.reshape(len(drifts), 3, hold)[:, :, 0]
 
 
-def planted_edge(bars: pd.DataFrame, market: Market) -> Edge | None:
-    """The edge in `bars`, if the account's rules are ones that the solver covers."""
+def is_known(bars: pd.DataFrame, market: Market) -> bool:
+    """Whether `bars` have a planted edge, under rules that the solver covers."""
     rules = market.rules
     solvable = market.bar_size == clock.MINUTE and rules.action_mode == "position" and not rules.has_stops
-    return Edge(**bars.attrs["edge"]) if solvable and "edge" in bars.attrs else None
+    return solvable and "edge" in bars.attrs
 
 
-def best_actions(edge: Edge, bars: pd.DataFrame, market: Market, episodes: np.ndarray, hold: int = 1) -> np.ndarray:
-    """The best policy's action at each bar of `market`, which was made from all of `bars`."""
+def best_actions(bars: pd.DataFrame, market: Market, episodes: np.ndarray, hold: int = 1) -> np.ndarray:
+    """The best policy's action at each bar of `market`, which holds some or all of the days of `bars`."""
+    edge = Edge(**bars.attrs["edge"])
     rules = market.rules
     cost_pips = float(np.median(market.tape["spread"])) / market.pip / 2 + rules.commission_pips + rules.slippage_pips
     drifts, policy = best_policy(edge, round(cost_pips / NOISE_PIPS, 9), hold)
     if edge.kind == "time_of_day":
         signal = (clock.market_time(market.times) % clock.DAY // clock.MINUTE + 1) % edge.bars
     else:
-        signal = np.searchsorted((drifts[1:] + drifts[:-1]) / 2, edge.drift(bars))
+        drift = edge.drift(bars)[np.searchsorted(clock.nanoseconds(bars.index), market.times)]
+        signal = np.searchsorted((drifts[1:] + drifts[:-1]) / 2, drift)
     table, actions = policy.tolist(), np.zeros(len(signal))
     for first, last in episodes:
         position, free_at = 1, first

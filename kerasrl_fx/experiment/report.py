@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from kerasrl_fx.data import clock
+from kerasrl_fx.data.description import counted
 from kerasrl_fx.experiment import plots
 from kerasrl_fx.experiment.statistics import MIN_DAYS
 
@@ -36,10 +37,10 @@ _MORE_COLUMNS = {
 def headline(document: Document) -> list[str]:
     folds, seeds = document["folds"], document["settings"]["run"]["seeds"]
     facts = document["assumptions"]
+    tested = f"tested from {folds[0]['test_from']} to {folds[-1]['test_to']} in {counted(len(folds), 'fold')}"
+    averaged = f", mean of {seeds} seeds" if seeds > 1 else ""
     lines = [
-        f"{document['pair']}, tested from {folds[0]['test_from']} to {folds[-1]['test_to']} in {len(folds)} "
-        f"fold{'s' * (len(folds) > 1)}"
-        f"{f', mean of {seeds} seeds' if seeds > 1 else ''}. Money in {document['currency']}.",
+        f"{document['pair']}, {tested}{averaged}. Money in {document['currency']}.",
         f"Spread: {facts['Spread']}. Swap: {facts['Swap']}.",
     ]
     if document["synthetic"]:

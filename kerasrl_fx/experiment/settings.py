@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import math
 import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,11 +19,12 @@ from kerasrl_fx import checks
 from kerasrl_fx.data.reader import as_bars
 from kerasrl_fx.data.synthetic import Edge, synthetic_bars
 from kerasrl_fx.data.table import ENCODINGS
-from kerasrl_fx.experiment.strategies import BASELINES, DEFAULT_STRATEGIES, Learning, Strategy
+from kerasrl_fx.experiment.strategies import BASELINES, DEFAULT_STRATEGIES, MAIN_STRATEGY, Learning, Strategy
 from kerasrl_fx.market.rules import Rules
 from kerasrl_fx.storage import PathLike, as_text
 
-PRESETS: dict[str, dict[str, Any]] = {
+Tables = dict[str, dict[str, Any]]
+PRESETS: dict[str, Tables] = {
     # A published DDPG trial: order sizes, no caps, positions left open, stable-baselines' settings.
     "reference": {
         "run": {"strategies": ["ddpg"]},
@@ -106,52 +108,39 @@ class Settings:
         **options: Any,
     ) -> "Settings":
         """Keyword arguments override the file, which overrides the preset. None means not given."""
-        tables: dict[str, dict[str, Any]] = {name: {} for name in (*_SECTIONS, "strategy")}
-        for layer in (
-            PRESETS[checks.one_of("preset", preset, PRESETS)] if preset else {},
-            _read_toml(config) if config else {},
-        ):
-            for name, table in layer.items():
-                tables[name] |= table
-        given: dict[str, dict[str, Any]] = {name: {} for name in _SECTIONS}
-        for key, value in options.items():
-            if value is not None:
-                given[_section_of(key)][key] = value
-        if files is not None and not isinstance(files, pd.DataFrame):
-            files = [files] if isinstance(files, str | os.PathLike) else files
-            given["data"]["files"] = [str(Path(file).expanduser().absolute()) for file in files]
-        elif files is not None:
-            given["data"]["files"] = []
-        if files is not None:
-            given["data"]["from_python"] = isinstance(files, pd.DataFrame)
+        tables: Tables = defaultdict(dict)
+        if preset:
+            _overlay(tables, PRESETS[checks.one_of("preset", preset, PRESETS)])
+        if config:
+            _overlay(tables, _read_toml(config))
+        given = _by_section(options | _source(files))
         listed = tables["run"].pop("strategies", default_strategies)
-        strategies = listed if strategies is None else strategies
         walk, data, account = (_build(name, tables[name] | given[name]) for name in ("run", "data", "account"))
 
-        chosen = []
-        for each in [strategies] if isinstance(strategies, str | Strategy) else strategies:
-            if each not in BASELINES:
-                strategy = each if isinstance(each, Strategy) else Strategy(str(each))
-                layers = (
-                    tables["learning"]
-                    | tables["strategy"].get(strategy.name, {})
-                    | given["learning"]
-                    | dict(strategy.settings)
-                )
-                chosen.append(
-                    strategy.with_settings(dataclasses.asdict(_build("learning", strategy.defaults() | layers)))
-                )
-        names = [strategy.name for strategy in chosen]
-        for name in set(tables["strategy"]) - set(names):
+        def settled(strategy: Strategy) -> Strategy:
+            from_file = tables["learning"] | tables["strategy"].get(strategy.name, {})
+            values = strategy.defaults() | from_file | given["learning"] | dict(strategy.settings)
+            return strategy.with_settings(dataclasses.asdict(_build("learning", values)))
+
+        chosen = tuple(map(settled, _learners(listed if strategies is None else strategies)))
+        for name in set(tables["strategy"]) - {strategy.name for strategy in chosen}:
             Strategy(name)  # a misspelt name would otherwise be ignored
-        for strategy in chosen:
-            if [*names, *BASELINES, "optimum"].count(strategy.name) > 1:
+        return cls(walk, data, account, chosen)
+
+    def __post_init__(self) -> None:
+        names = [*(strategy.name for strategy in self.strategies), *BASELINES, "optimum"]
+        for strategy in self.strategies:
+            if names.count(strategy.name) > 1:
                 raise ValueError(f"The strategy name {strategy.name!r} is used twice. Give each its own.")
-            if account.action_mode == "order" and {"limited", "stepped"} & strategy.parts:
+            if self.account.action_mode == "order" and {"limited", "stepped"} & strategy.parts:
                 raise ValueError(
                     f"{strategy.name}: limits are about positions, and cannot be mixed with order-size actions."
                 )
-        return cls(walk, data, account, tuple(chosen))
+
+    def only_strategy(self, command: str) -> Strategy:
+        if len(self.strategies) != 1:
+            raise ValueError(f"{command} takes one strategy that learns, such as {MAIN_STRATEGY}.")
+        return self.strategies[0]
 
     def as_dict(self) -> dict[str, Any]:
         """In the layout of the TOML file, with every default spelt out."""
@@ -175,6 +164,39 @@ class Settings:
             "# Repeat this run: kerasrl-fx run --config settings.toml\n\n"
             + msgspec.toml.encode(self.as_dict()).decode()
         )
+
+
+def _overlay(tables: Tables, layer: Tables) -> None:
+    for name, table in layer.items():
+        tables[name] |= table
+
+
+def _by_section(options: Mapping[str, Any]) -> Tables:
+    tables: Tables = defaultdict(dict)
+    for key, value in options.items():
+        if value is not None:
+            tables[_section_of(key)][key] = value
+    return tables
+
+
+def _source(files: Any) -> dict[str, Any]:
+    """The settings that say where the bars come from."""
+    if files is None:
+        return {}
+    if isinstance(files, pd.DataFrame):
+        return {"files": [], "from_python": True}
+    return {"files": _absolute(files, Path()), "from_python": False}
+
+
+def _absolute(files: Any, folder: Path) -> list[str]:
+    listed = [files] if isinstance(files, str | os.PathLike) else files
+    return [str((folder / Path(str(file)).expanduser()).absolute()) for file in listed]
+
+
+def _learners(strategies: Any) -> list[Strategy]:
+    """Baselines may be listed, but every run has them anyway."""
+    listed = [strategies] if isinstance(strategies, str | Strategy) else strategies
+    return [each if isinstance(each, Strategy) else Strategy(str(each)) for each in listed if each not in BASELINES]
 
 
 def _fields(section: str) -> list[str]:
@@ -226,8 +248,5 @@ def _read_toml(path: PathLike) -> dict[str, Any]:
     if not all(isinstance(table, dict) for table in tables.get("strategy", {}).values()):
         raise ValueError(f'{path}: one strategy\'s settings go under a heading such as [strategy."dqn+limited"].')
     if files := tables.get("data", {}).get("files"):
-        listed = [files] if isinstance(files, str) else files
-        tables["data"]["files"] = [
-            str((Path(path).parent / Path(str(file)).expanduser()).absolute()) for file in listed
-        ]
+        tables["data"]["files"] = _absolute(files, Path(path).parent)
     return tables

@@ -1,4 +1,4 @@
-"""Is a daily profit beyond chance? Intervals over days and seeds, and one sentence for each strategy."""
+"""Is a daily profit beyond chance? Intervals over days and seeds, and paired comparisons."""
 
 import math
 from dataclasses import dataclass
@@ -71,17 +71,3 @@ def compare(
     estimates = {name: estimate(pnl - benchmark, day_counts) for name, pnl in pnls.items()}
     corrected = holm({name: each.p_value for name, each in estimates.items()}, nb_tried)
     return {name: Comparison(each, corrected[name]) for name, each in estimates.items()}
-
-
-def verdict(nb_days: int, traded: bool, against: dict[str, Comparison]) -> str:
-    """`against` maps what a strategy was compared with, such as "staying flat", to the outcome."""
-    if nb_days < MIN_DAYS:
-        return (
-            f"{'Tested on' if traded else 'Never traded in'} {nb_days} day{'s' * (nb_days != 1)}: too few days to "
-            f"tell ({MIN_DAYS} are needed)."
-        )
-    words = {1: "beats", -1: "loses to", 0: "cannot be told from"}
-    clauses = [f"{words[each.sign]} {name}" for name, each in against.items()]
-    if not traded:
-        clauses[0] = "never traded"
-    return f"Over {nb_days} days, it {', and '.join(clauses)}."

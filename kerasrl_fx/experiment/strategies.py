@@ -1,15 +1,9 @@
 """A strategy is an agent plus parts, such as "dqn+limited", and the settings that go with them."""
 
 import dataclasses
-import functools
-import hashlib
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
-
-import joblib
-import numpy as np
 
 from kerasrl_fx import checks
 
@@ -195,35 +189,3 @@ class Strategy:
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Strategy":
         return dataclasses.replace(self, settings=settings)
-
-    def own_code(self) -> dict[str, str]:
-        return {
-            role: code_identity(getattr(self, role))
-            for role in ("model", "critic", "policy")
-            if getattr(self, role) is not None
-        }
-
-
-def code_identity(code: Any, depth: int = 3) -> str:
-    """A name for the user's function or policy that changes with its source and with the values that it holds."""
-    if isinstance(code, int | float | str | None):
-        return repr(code)
-    if isinstance(code, tuple):
-        return repr([code_identity(each, depth) for each in code])
-    if isinstance(code, np.ndarray | np.generic):
-        return str(joblib.hash(code))
-    held: Mapping[Any, Any] = {}
-    if isinstance(code, functools.partial):
-        held = {"function": code.func, "args": code.args, **code.keywords}
-    elif inspect.isfunction(code):
-        seen = inspect.getclosurevars(code)
-        held = {**seen.nonlocals, **seen.globals, "defaults": code.__defaults__, **(code.__kwdefaults__ or {})}
-    elif hasattr(code, "select_action") and not isinstance(code, type):
-        held = vars(code)
-    named = code if hasattr(code, "__name__") else type(code)
-    try:
-        source = "" if inspect.ismodule(named) else inspect.getsource(named)
-    except (OSError, TypeError):
-        source = ""
-    parts = [source, *(f"{name}={code_identity(value, depth - 1)}" for name, value in held.items() if depth)]
-    return f"{named.__name__} ({hashlib.sha256(' '.join(parts).encode()).hexdigest()[:8]})"

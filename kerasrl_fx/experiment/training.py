@@ -10,7 +10,7 @@ from rl.callbacks import Callback
 from kerasrl_fx.compat.startup import release_memory
 from kerasrl_fx.data.features import Scaling, has_short_memory
 from kerasrl_fx.experiment import builders
-from kerasrl_fx.experiment.folds import prepare
+from kerasrl_fx.experiment.preparation import prepare
 from kerasrl_fx.experiment.setup import Setup
 from kerasrl_fx.experiment.strategies import MAIN_STRATEGY, Strategy
 from kerasrl_fx.experiment.validation import Validation
@@ -105,12 +105,10 @@ def train(
     """
     refuse_existing(out)
     settings, frame, market = prepare(bars, strategy, features, reward, default_strategies=[MAIN_STRATEGY], **options)
-    if len(settings.strategies) != 1:
-        raise ValueError(f"train takes one strategy that learns, such as {MAIN_STRATEGY}.")
-    walk = settings.walk
+    chosen, walk = settings.only_strategy("train"), settings.walk
     market = market.between(walk.from_day or market.dates[0], walk.to_day or market.dates[-1])
     dates = market.dates if walk.from_day or walk.expanding else market.dates[-walk.train_days :]
-    trained = fit(settings.strategies[0], market.between(dates[0], dates[-1]), walk.seed)
+    trained = fit(chosen, market.between(dates[0], dates[-1]), walk.seed)
     setup = Setup(
         market.pair,
         market.rules,
@@ -122,7 +120,7 @@ def train(
         market.synthetic,
         has_short_memory(frame, features),
     )
-    trained.agent.attachments.update(setup=setup, strategy=settings.strategies[0].name, stood_aside=trained.stood_aside)
+    trained.agent.attachments.update(setup=setup, strategy=chosen.name, stood_aside=trained.stood_aside)
     if out is not None:
         trained.agent.save(out)
     return trained.agent

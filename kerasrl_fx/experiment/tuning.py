@@ -13,12 +13,15 @@ from rich.progress import track
 
 from kerasrl_fx import checks
 from kerasrl_fx.experiment.folder import FORMAT_VERSION, RunFolder
-from kerasrl_fx.experiment.folds import DEFAULT_FOLDS, plan, prepare
+from kerasrl_fx.experiment.folds import DEFAULT_FOLDS, Fold, plan
+from kerasrl_fx.experiment.identity import code_identity, run_identity
+from kerasrl_fx.experiment.jobs import Workers, all_jobs
+from kerasrl_fx.experiment.preparation import Run, prepare
 from kerasrl_fx.experiment.results import Results
 from kerasrl_fx.experiment.settings import Settings
 from kerasrl_fx.experiment.settlement import Settlement
-from kerasrl_fx.experiment.strategies import MAIN_STRATEGY, Strategy, code_identity
-from kerasrl_fx.experiment.walk_forward import complete, identity, run_prepared
+from kerasrl_fx.experiment.strategies import MAIN_STRATEGY, Strategy
+from kerasrl_fx.experiment.walk_forward import carry_out
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.storage import PathLike, read_versioned, write_text
 
@@ -75,14 +78,12 @@ def tune(
     settings, frame, market = prepare(
         bars, strategy, features, reward, search_folds, default_strategies=[MAIN_STRATEGY], **options
     )
-    if len(settings.strategies) != 1:
-        raise ValueError(f"tune takes one strategy that learns, such as {MAIN_STRATEGY}.")
-    chosen = settings.strategies[0]
+    chosen, workers = settings.only_strategy("tune"), Workers(jobs, dask)
     earlier = market.between(market.dates[0], plan(market.dates, settings.walk)[0].train_to)
     folds = plan(earlier.dates, dataclasses.replace(settings.walk, folds=search_folds, from_day=None, to_day=None))
-    folder = RunFolder(
-        out, identity(settings, market) | {"search": {"folds": search_folds, "space": code_identity(space)}}
-    )
+    earlier = earlier.between(folds[0].train_from, folds[-1].test_to)
+    search = {"folds": search_folds, "space": code_identity(space)}
+    folder = RunFolder(out, run_identity(settings, market) | {"search": search})
     file = folder.path / "trials.json"
     finished = read_versioned(file.read_bytes(), FORMAT_VERSION, file)["trials"] if file.exists() else []
     if len(finished) < trials and (folder.path / "final").exists():
@@ -95,7 +96,7 @@ def tune(
     for number in track(range(len(finished), trials), "Searching", console=console):
         trial = _next_trial(optuna, finished, settings.walk.seed + number)
         values = space(trial, chosen)
-        score, error = _score(with_settings(values), earlier, folds, jobs, dask)
+        score, error = _score(with_settings(values), earlier, folds, workers)
         distributions = {
             name: optuna.distributions.distribution_to_json(each) for name, each in trial.distributions.items()
         }
@@ -108,7 +109,7 @@ def tune(
     if not scored:
         raise ValueError(f"Every trial failed. The first: {finished[0]['error']}")
     best = max(scored, key=lambda each: each["score"])["settings"]
-    results = run_prepared(with_settings(best), frame, market, folder.path / "final", jobs, dask, progress)
+    results = carry_out(Run.of(with_settings(best), frame, market), folder.path / "final", workers, progress)
     return Tuned(best, pd.DataFrame([{**each["settings"], "score": each["score"]} for each in finished]), results)
 
 
@@ -126,10 +127,9 @@ def _next_trial(optuna: Any, finished: list[dict[str, Any]], seed: int) -> Any:
     return study.ask()
 
 
-def _score(
-    settings: Settings, market: Market, folds: list[Any], jobs: int, dask: str | None
-) -> tuple[float | None, str | None]:
-    done = complete(settings, market, folds, None, jobs, dask, progress=False).values()
+def _score(settings: Settings, market: Market, folds: list[Fold], workers: Workers) -> tuple[float | None, str | None]:
+    """The mean daily profit, or why there is none."""
+    done = list(workers.work_all(all_jobs(settings, folds), market))
     if errors := [each.error for each in done if each.error]:
         return None, errors[0]
     days = Settlement(market, folds)

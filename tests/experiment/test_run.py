@@ -17,9 +17,10 @@ import kerasrl_fx
 from kerasrl_fx import Strategy, synthetic_bars
 from kerasrl_fx.experiment import settlement, training
 from kerasrl_fx.experiment.folds import plan
+from kerasrl_fx.experiment.identity import code_identity
 from kerasrl_fx.experiment.jobs import Done
 from kerasrl_fx.experiment.settings import Settings, Walk, day
-from kerasrl_fx.experiment.strategies import AGENTS, code_identity
+from kerasrl_fx.experiment.strategies import AGENTS
 from kerasrl_fx.market.market import Market
 
 from rl.policy import BoltzmannQPolicy  # isort: skip

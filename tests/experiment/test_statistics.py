@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from kerasrl_fx.experiment import statistics
+from kerasrl_fx.experiment import statistics, verdicts
 from kerasrl_fx.market.statement import sharpe
 
 counts = functools.cache(lambda days: statistics.resampled_days(days, 400))
@@ -55,4 +55,4 @@ def test_sharpe():
 def test_too_few_days_claim_nothing():
     comparison = statistics.compare({"lucky": np.array([[9.0, 10, 11]])}, 0.0, 1, None)["lucky"]
     assert comparison.sign == 0
-    assert "too few days to tell" in statistics.verdict(3, True, {"staying flat": comparison})
+    assert "too few days to tell" in verdicts.verdict(3, True, {"staying flat": comparison})
