@@ -52,6 +52,8 @@ class MDP:
             raise ValueError(
                 f"The transition probabilities of state {state}, action {action} must be non-negative and sum to 1."
             )
+        if np.asarray(terminal).dtype == bool and len(terminal) == states:  # a flag for each state
+            terminal = np.flatnonzero(terminal).tolist()
         if any(state not in range(states) for state in (*terminal, start)):
             raise ValueError(f"start and terminal must be states from 0 to {states - 1}.")
         if discount == 1 and not len(terminal):

@@ -68,3 +68,10 @@ def test_environment(one_hot):
     check_env(env, skip_render_check=True)
     env.reset()
     assert [env.step(action)[1:3] for action in (1, 1, 1, 0)][-2:] == [(0, False), (-0.1, True)]
+
+
+def test_terminal_states_may_be_flags():
+    chain = np.eye(3)[[1, 2, 2], None]
+    assert MDP(chain, [[0], [1], [0]], 0.9, terminal=[False, False, True]).evaluate([0] * 3) == pytest.approx(
+        [0.9, 1, 0]
+    )

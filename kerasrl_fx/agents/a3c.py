@@ -28,8 +28,10 @@ class A3CAgent(A2CAgent):
         self.nb_workers = checks.whole("nb_workers", nb_workers)
         super().__init__(*args, **kwargs)
 
-    def _train(self, env: Any, until: int, options: EpisodeOptions, events: Events) -> None:
-        environments = self._environments(env)
+    def fit(self, env: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().fit(self._environments(env), *args, **kwargs)
+
+    def _train(self, environments: Any, until: int, options: EpisodeOptions, events: Events) -> None:
         # Entering once here makes the workers share one set of compiled programs.
         self._enter(environments[0], options, events)
         workers = [self._worker() for _ in environments]

@@ -1,27 +1,29 @@
 """keras-rl's agent interface: running episodes with a learner, and storing it."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import rl.core
 from rl.callbacks import TestLogger, TrainEpisodeLogger, TrainIntervalLogger
 from rl.util import get_object_config
 
 from kerasrl_fx import checks
 from kerasrl_fx.agents import checkpoint, loop
-from kerasrl_fx.agents.by_hand import ByHand, OldApi
-from kerasrl_fx.agents.events import Events
+from kerasrl_fx.agents.by_hand import ByHand, OldApi, Ticks
+from kerasrl_fx.agents.events import Events, for_agents
 from kerasrl_fx.agents.learner import Learner, Progress
 from kerasrl_fx.agents.player import Player
 from kerasrl_fx.compat import weights
 from kerasrl_fx.compat.actions import ActionChannel
 from kerasrl_fx.compat.envs import EpisodeOptions, batched
 from kerasrl_fx.policies import choice
-from kerasrl_fx.policies.decider import Decider, chooser
+from kerasrl_fx.policies.decider import Decider, chooser, is_limit, nest
 from kerasrl_fx.storage import PathLike
+
+_KEPT_FOR_FIT = ("training", "step", "hand_env", "recent_observation", "recent_action", "_by_hand", "_last_states")
 
 
 class Agent(Learner):
@@ -51,15 +53,19 @@ class Agent(Learner):
         """
         self._require_compiled("fit")
         nb_steps = checks.whole("nb_steps", nb_steps, low=0)
-        if not (self.progress.numpy_state is not None if resume is None else resume):
+        just_loaded = self.progress.global_random is not None
+        if not (just_loaded if resume is None else resume):
             self.progress = Progress()
-        if self.progress.numpy_state is not None:
-            np.random.set_state(self.progress.numpy_state)
-            self.progress.numpy_state = None
-        if self._overrides("forward") or self._overrides("backward"):
-            rest = verbose, visualize, nb_max_start_steps, start_step_policy, log_interval, nb_max_episode_steps
-            return self._in_keras_rl_loop(rl.core.Agent.fit, env, nb_steps, action_repetition, callbacks, *rest)
+        elif just_loaded:
+            checkpoint.set_global_random(self.progress.global_random)
+            self.progress.global_random = None
         self.training, self.stop_training, self.step = True, False, self.progress.seen
+        if self._needs_keras_rl_loop:
+            given = for_agents(callbacks or ())
+            rest = verbose, visualize, nb_max_start_steps, start_step_policy, log_interval, nb_max_episode_steps
+            return self._in_keras_rl_loop(
+                rl.core.Agent.fit, env, nb_steps, action_repetition, [Ticks(given), *given], *rest
+            )
         loggers = [] if not verbose else [TrainIntervalLogger(log_interval) if verbose == 1 else TrainEpisodeLogger()]
         events = Events(self, env, [*(callbacks or ()), *loggers], {"nb_steps": nb_steps})
         options = EpisodeOptions(
@@ -100,12 +106,10 @@ class Agent(Learner):
     ) -> Any:
         """Play `nb_episodes` with the test policy, inside the training policy's limits."""
         self._require_compiled("test")
-        if self._overrides("forward") or self._overrides("backward"):
-            rest = visualize, nb_max_episode_steps, nb_max_start_steps, start_step_policy, verbose
-            return self._in_keras_rl_loop(rl.core.Agent.test, env, nb_episodes, action_repetition, callbacks, *rest)
-        outer = {name: vars(self).get(name) for name in ("training", "step", "_last_states")} if self._running else {}
-        self.training, self.step = False, 0
-        try:
+        with self._testing():
+            if self._needs_keras_rl_loop:
+                rest = visualize, nb_max_episode_steps, nb_max_start_steps, start_step_policy, verbose
+                return self._in_keras_rl_loop(rl.core.Agent.test, env, nb_episodes, action_repetition, callbacks, *rest)
             loggers = [TestLogger()] if verbose else []
             events = Events(self, env, [*(callbacks or ()), *loggers], {"nb_episodes": nb_episodes})
             options = EpisodeOptions(
@@ -115,10 +119,22 @@ class Agent(Learner):
             events.run_begin()
             loop.play(player, envs, events, lambda: events.finished >= nb_episodes)
             events.run_end(False)
+            return events.history
+
+    @contextmanager
+    def _testing(self) -> Iterator[None]:
+        """A test from a callback must leave the `fit` around it as it was."""
+        within_fit = self.training and (self._running or self.hand_env)
+        outer = {name: getattr(self, name) for name in _KEPT_FOR_FIT} if within_fit else {}
+        tallies = [(limit, limit.tally.copy()) for limit in nest(self.policy) if within_fit and is_limit(limit)]
+        self.training, self.step = False, 0
+        try:
+            yield
         finally:
             for name, value in outer.items():
                 setattr(self, name, value)
-        return events.history
+            for limit, tally in tallies:
+                limit.tally = tally
 
     def forward(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
         """The action for one observation. `info` may hold the environment's mask and `executed_action`."""
@@ -171,6 +187,7 @@ class Agent(Learner):
     def save(self, path: PathLike) -> None:
         """Write the whole agent to one file, for `kerasrl_fx.load`."""
         self._require_compiled("save")
+        self._follow_freezing()
         self.note_episodes()
         checkpoint.save(self, path)
 
@@ -179,13 +196,13 @@ class Agent(Learner):
         """Whether a test passes through a processor, a policy or an override that may keep state of its own."""
         policy = chooser(self.test_policy)
         known = policy is None or hasattr(policy, "stateless") or choice.is_batched(choice.rule_for(policy))
-        overridden = any(map(self._overrides, ("forward", "backward", self._per_state)))
+        overridden = self._needs_keras_rl_loop or self._overrides(self._per_state)
         return not known or overridden or self.processor is not None
 
     @property
     def training_env(self) -> Any:
         """The environment of the `fit` that is running, if one is."""
-        return self._running[1] if self._running else None
+        return self._running[1] if self._running else self.hand_env
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -193,6 +210,11 @@ class Agent(Learner):
             for name, value in self.arguments().items()
             if name not in ("processor", "random_process", "custom_model_objects")
         }
+
+    @property
+    def _needs_keras_rl_loop(self) -> bool:
+        """The compiled loop calls neither `forward` nor `backward`, so it cannot serve a subclass's own."""
+        return self._overrides("forward") or self._overrides("backward")
 
     def _require_compiled(self, method: str) -> None:
         if not self.compiled:

@@ -63,14 +63,12 @@ class BootstrappedDQNAgent(DQNAgent):
     def _default_policy(self) -> Any:
         return GreedyQPolicy()
 
-    def _begin_episodes(self, player: Player, which: np.ndarray) -> None:
-        if self.training:
-            members = player.notes.setdefault("member", np.zeros(player.size, np.int64))
-            members[which] = self.rng.randint(self.nb_members, size=np.count_nonzero(which))
-
     def _choose(self, player: Player, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        q = outputs[np.arange(player.size), player.notes["member"]] if self.training else outputs.mean(axis=1)
-        return super()._choose(player, q)
+        if not self.training:
+            return super()._choose(player, outputs.mean(axis=1))
+        members, starting = player.notes.setdefault("member", np.zeros(player.size, np.int64)), player.starting
+        members[starting] = self.rng.randint(self.nb_members, size=np.count_nonzero(starting))
+        return super()._choose(player, outputs[np.arange(player.size), members])
 
     def _prepare(self, batch: Batch, ids: np.ndarray) -> Batch:
         if batch.action is None:
@@ -88,10 +86,9 @@ class BootstrappedDQNAgent(DQNAgent):
         with tf.GradientTape() as tape:
             q = self.model(batch.state, training=True)
             prediction = losses.pick(q, batch.action[:, None])
-            loss = losses.mean(losses.huber(target - prediction, self.delta_clip), weight) + networks.penalty(
-                self.model
-            )
-        networks.descend(self.optimizers[0], tape, loss, self.model.trainable_weights)
+            loss = losses.mean(losses.huber(target - prediction, self.delta_clip), weight)
+            loss += networks.penalty(self.model)
+        networks.descend(tape, loss, (self.optimizers[0], self.model.trainable_weights))
         self._soften_targets()
         errors = tf.reduce_mean(tf.abs(target - prediction), axis=1)
         return self._report(loss, target, prediction, tf.reduce_mean(tf.reduce_max(q, axis=-1))), errors

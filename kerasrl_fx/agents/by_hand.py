@@ -3,11 +3,14 @@
 from typing import Any
 
 import numpy as np
+from rl.callbacks import Callback
 
+from kerasrl_fx.agents.events import tick_listeners
 from kerasrl_fx.agents.player import Player
 from kerasrl_fx.compat import observations
 from kerasrl_fx.compat.actions import ActionChannel, batched_info
-from kerasrl_fx.compat.envs import Step, skip_broken_checker, split_reset, split_step
+from kerasrl_fx.compat.envs import Step
+from kerasrl_fx.compat.gym_api import skip_broken_checker, split_reset, split_step
 
 
 class ByHand:
@@ -20,6 +23,7 @@ class ByHand:
         self._player = Player(agent, 1, self._env.channel if self._env else channel)
         self._decided: Any = None
         self._reward: float | None = None
+        self._after_terminal = False
         if state:
             self._player.set_state(state["player"])
             self._decided = state["decided"]
@@ -52,11 +56,32 @@ class ByHand:
         ended = np.array([terminal])
         step = Step(self._frame, np.array([self._reward or 0.0], np.float64), ended, ended, info, action)
         transitions = self._player.advance(proposal, action, step)
-        if self.training and self._reward is not None:
+        # keras-rl's convention is one more `forward` and `backward(0, False)` after the end, which is no real step.
+        if self._after_terminal and not self._reward and not terminal:
+            self._player.age = np.zeros(1, np.int64)
+        elif self.training and self._reward is not None:
             # Users who count `agent.step` themselves expect warm-up to follow it.
             progress = self.agent.progress
             progress.learned = progress.seen = max(progress.seen, self.agent.step - 1)
             self.agent._record(transitions, 1)
+        self._after_terminal = terminal
+
+
+class Ticks(Callback):
+    """Gives callbacks their `on_tick_end` in keras-rl2's loop, and ends it when one asks to."""
+
+    def __init__(self, callbacks: list[Any]) -> None:
+        super().__init__()
+        self._listeners = tick_listeners(callbacks)
+
+    def on_step_begin(self, step: int, logs: Any = None) -> None:
+        self.on_train_end()
+        if self.model.stop_training:
+            raise KeyboardInterrupt  # the only way out of that loop
+
+    def on_train_end(self, logs: Any = None) -> None:
+        for method in self._listeners:
+            method()
 
 
 class OldApi:

@@ -1,5 +1,6 @@
 """Callbacks that keras-rl lacks: TensorBoard, periodic evaluation and early stopping."""
 
+import copy
 import math
 from collections import defaultdict
 from typing import Any
@@ -67,12 +68,16 @@ class Evaluation(Callback):
         self.nb_episodes = checks.whole("nb_episodes", nb_episodes)
 
     def on_train_begin(self, logs: Any = None) -> None:
-        if self.test_env is self.env:
+        if any(self.test_env is env for env in self.training_envs):
             raise ValueError("Evaluation needs an environment of its own: testing would cut training episodes short.")
         self.scores: dict[int, float] = {}
         self.best_score, self.best_step = -math.inf, None
         self._best_weights: list[np.ndarray] | None = None
         self._next = self.model.step + self.interval
+
+    @property
+    def training_envs(self) -> list[Any]:
+        return self.env if isinstance(self.env, list) else [self.env]  # A3C has several
 
     def score(self) -> float:
         history = self.model.test(self.test_env, self.nb_episodes, verbose=0)
@@ -90,12 +95,15 @@ class Evaluation(Callback):
         self.scores[step] = self.score()
         if self.scores[step] > self.best_score:
             self.best_score, self.best_step, self._best_weights = self.scores[step], step, self.model.get_weights()
+            self._best_normalizer = copy.deepcopy(getattr(self.model.processor, "normalizer", None))
             if self.path is not None:
                 self.model.save(self.path)
 
     def on_train_end(self, logs: Any = None) -> None:
         if self.restore_best and self._best_weights is not None:
             self.model.set_weights(self._best_weights)
+            if self._best_normalizer is not None:  # those weights were scored on its inputs
+                self.model.processor.normalizer = self._best_normalizer
 
 
 class EarlyStopping(Callback):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import random
 import zipfile
 import zlib
 from pathlib import Path
@@ -10,12 +11,23 @@ from typing import Any
 import keras
 import numpy as np
 
+from kerasrl_fx.agents import networks
 from kerasrl_fx.agents.codec import Decoder, Encoder
 from kerasrl_fx.storage import PathLike, atomic_path, read_versioned
 
 FORMAT_VERSION = 1
 _MANIFEST = "agent.json"
 _STATE = ("private_rng", "action_bounds", "attachments")
+_PASSING = ("step", "_running", "_last_states")
+
+
+def _global_random() -> tuple[Any, Any]:
+    return np.random.get_state(), random.getstate()
+
+
+def set_global_random(state: tuple[Any, Any]) -> None:
+    np.random.set_state(state[0])
+    random.setstate(state[1])
 
 
 def save(agent: Any, path: PathLike) -> None:
@@ -23,7 +35,7 @@ def save(agent: Any, path: PathLike) -> None:
         raise ValueError("The model has no Input and has never been called, so there is nothing to save yet.")
     encode = Encoder()
     arguments = {name: value for name, value in agent.arguments().items() if name != "custom_model_objects"}
-    progress = dataclasses.replace(agent.progress, numpy_state=agent.progress.numpy_state or np.random.get_state())
+    progress = dataclasses.replace(agent.progress, global_random=agent.progress.global_random or _global_random())
     document = {
         "format_version": FORMAT_VERSION,
         "class": encode.name(type(agent)),
@@ -50,22 +62,21 @@ def save(agent: Any, path: PathLike) -> None:
 
 
 def _added_by_subclass(agent: Any) -> dict[str, Any]:
-    """Its public attributes that are plain data. Loading calls no constructor of the user's."""
+    """Its attributes that are plain data. Loading calls no constructor of the user's."""
     if type(agent).__module__.startswith("kerasrl_fx."):
         return {}
     plain = int | float | str | np.ndarray | np.generic | None
     return {
         name: value
         for name, value in vars(agent).items()
-        if not name.startswith("_")
-        and name != "step"
-        and all(isinstance(leaf, plain) for leaf in keras.tree.flatten(value))
+        if name not in _PASSING and all(isinstance(leaf, plain) for leaf in keras.tree.flatten(value))
     }
 
 
 def load(path: PathLike, custom_objects: dict[str, Any] | None = None) -> Any:
     if not Path(path).is_file():
         raise FileNotFoundError(f"There is no saved agent at {path}.")
+    before = _global_random()  # building networks draws from them
     try:
         with zipfile.ZipFile(path) as archive:
             document = read_versioned(archive.read(_MANIFEST), FORMAT_VERSION, path)
@@ -79,6 +90,8 @@ def load(path: PathLike, custom_objects: dict[str, Any] | None = None) -> Any:
             return _rebuild(document, lambda number: np.load(archive.open(f"{number}.npy"), allow_pickle=False), custom)
     except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, OSError, NotImplementedError) as error:
         raise ValueError(f"{path} is damaged, or is not a saved agent ({error}).") from error
+    finally:
+        set_global_random(before)
 
 
 def _rebuild(document: dict[str, Any], arrays: Any, custom: dict[str, Any]) -> Any:
@@ -88,9 +101,7 @@ def _rebuild(document: dict[str, Any], arrays: Any, custom: dict[str, Any]) -> A
     arguments = decode(document["arguments"])
     if "memory" in arguments:
         arguments["custom_model_objects"] = custom
-    numpy_state = np.random.get_state()
     next(each for each in cls.__mro__ if each.__module__.startswith("kerasrl_fx.")).__init__(agent, **arguments)
-    np.random.set_state(numpy_state)
     settings = decode(document["compile"])
     optimizers = settings["optimizers"]
     agent.compile(
@@ -100,5 +111,6 @@ def _rebuild(document: dict[str, Any], arrays: Any, custom: dict[str, Any]) -> A
     agent._ensure_built(agent._last_states)
     for variable, value in zip(agent.variables(), decode(document["variables"]), strict=True):
         variable.assign(value)
+    networks.refresh_normalizations(*agent.networks().values(), *agent._helpers)
     vars(agent).update(decode(document["state"]))
     return agent

@@ -6,7 +6,7 @@ keras-rl's and the user's `custom_objects`; it imports nothing and calls no cons
 
 import functools
 import inspect
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from typing import Any
 
 import keras
@@ -26,6 +26,9 @@ _KERAS_RL = {
     for cls in (*vars(module).values(), rl.core.Processor, rl.util.WhiteningNormalizer)
     if isinstance(cls, type) and cls.__module__.startswith("rl.")
 }
+_CONTAINERS: dict[str, Any] = {
+    cls.__name__: cls for cls in (int, float, list, set, dict, Counter, OrderedDict, defaultdict)
+}
 _KERAS_TYPES = (keras.Layer, keras.optimizers.Optimizer, keras.metrics.Metric, keras.losses.Loss)
 
 
@@ -34,6 +37,7 @@ class Encoder:
         self.arrays: list[np.ndarray] = []
         self.custom_names: set[str] = set()
         self._seen: dict[int, int] = {}
+        self._models: list[Any] = []
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, np.ndarray | np.generic):
@@ -43,7 +47,7 @@ class Encoder:
         if type(value) is list:
             return [self(each) for each in value]
         if isinstance(value, dict):
-            return {"dict": [[self(key), self(each)] for key, each in value.items()]}
+            return self._dict(value)
         if type(value) in (tuple, set):
             return {type(value).__name__: self(list(value))}
         if isinstance(value, tuple):
@@ -68,9 +72,16 @@ class Encoder:
         name: str = thing.__name__
         if name == "<lambda>":
             raise ValueError("A lambda cannot be saved, as it has no name to hand it back by. Use `def`.")
-        if (STORABLE | _KERAS_RL).get(name) is not thing:
+        if (_CONTAINERS | _KERAS_RL | STORABLE).get(name) is not thing:
             self.custom_names.add(name)
         return name
+
+    def _dict(self, value: dict[Any, Any]) -> dict[str, Any]:
+        node: dict[str, Any] = {"dict": [[self(key), self(each)] for key, each in value.items()]}
+        if type(value) in (Counter, OrderedDict, defaultdict):
+            node["type"] = self(type(value))
+            node["arguments"] = self([value.default_factory] if isinstance(value, defaultdict) else [])
+        return node
 
     def _array(self, value: Any) -> dict[str, Any]:
         array = np.asarray(value)
@@ -82,7 +93,10 @@ class Encoder:
             filled = np.flatnonzero(array.reshape(len(array), -1).any(axis=1))
             used = array[: filled[-1] + 1 if len(filled) else 0]
         self.arrays.append(used)
-        return {"array": len(self.arrays) - 1, "shape": array.shape, "scalar": isinstance(value, np.generic)}
+        node = {"array": len(self.arrays) - 1, "shape": array.shape, "scalar": isinstance(value, np.generic)}
+        if type(value) in STORABLE.values():
+            node |= {"type": self(type(value)), "attributes": self(vars(value))}
+        return node
 
     def _object(self, value: Any) -> dict[str, Any]:
         if isinstance(value, rl.core.Agent):  # policies point back to their agent
@@ -99,7 +113,22 @@ class Encoder:
     def _keras(self, value: Any) -> dict[str, Any]:
         config = keras.saving.serialize_keras_object(value)
         self._note_custom(config)
-        return {"keras": config, "weights": self(value.get_weights() if isinstance(value, keras.Layer) else [])}
+        node = {"keras": config, "weights": self(value.get_weights() if isinstance(value, keras.Layer) else [])}
+        if isinstance(value, keras.Model):
+            node["shared"] = self._shared_layers(value)
+        return node
+
+    def _shared_layers(self, model: Any) -> dict[str, int]:
+        """The model's layers that are also in an earlier one, such as a trunk, each with that model's number."""
+        shared = {}
+        for layer in model.layers:
+            for number, earlier in enumerate(self._models):
+                if not set(map(id, layer.trainable_weights)).isdisjoint(map(id, earlier.weights)):
+                    if layer not in earlier.layers or not hasattr(model, "inputs"):
+                        raise ValueError(f"To be saved, {layer.name!r} must be a direct layer of functional models.")
+                    shared[layer.name] = number
+        self._models.append(model)
+        return shared
 
     def _note_custom(self, config: Any) -> None:
         if isinstance(config, dict):
@@ -119,6 +148,7 @@ class Decoder:
     def __init__(self, arrays: Any, custom_objects: dict[str, Any], owner: Any) -> None:
         self._arrays, self._custom = arrays, custom_objects
         self._seen: dict[int, Any] = {0: owner}
+        self._models: list[Any] = []
 
     def __call__(self, node: Any) -> Any:
         if isinstance(node, list):
@@ -128,9 +158,14 @@ class Decoder:
         kind, content = next(iter(node.items()))
         match kind:
             case "array":
-                return self._array(self._arrays(content), tuple(node["shape"]), node["scalar"])
+                array = self._array(self._arrays(content), tuple(node["shape"]), node["scalar"])
+                if "type" in node:
+                    array = array.view(self(node["type"]))
+                    vars(array).update(self(node["attributes"]))
+                return array
             case "dict":
-                return {self(key): self(each) for key, each in content}
+                items = {self(key): self(each) for key, each in content}
+                return _CONTAINERS[node["type"]["name"]](*self(node["arguments"]), items) if "type" in node else items
             case "tuple" | "set":
                 return {"tuple": tuple, "set": set}[kind](self(content))
             case "record":
@@ -150,10 +185,7 @@ class Decoder:
                 generator.bit_generator.state = state
                 return generator
             case "keras":
-                value = keras.saving.deserialize_keras_object(content, self._custom, safe_mode=True)
-                if node["weights"]:
-                    value.set_weights(self(node["weights"]))
-                return value
+                return self._keras(content, node)
             case "name":
                 return self.named(content)
             case "partial":
@@ -165,8 +197,18 @@ class Decoder:
         vars(value).update({name: self(each) for name, each in node["attributes"].items()})
         return value
 
+    def _keras(self, config: Any, node: dict[str, Any]) -> Any:
+        value = keras.saving.deserialize_keras_object(config, self._custom, safe_mode=True)
+        if node["weights"]:
+            value.set_weights(self(node["weights"]))
+        if shared := {name: self._models[number].get_layer(name) for name, number in node.get("shared", {}).items()}:
+            value = keras.models.clone_model(value, clone_function=lambda layer: shared.get(layer.name, layer))
+        if isinstance(value, keras.Model):
+            self._models.append(value)
+        return value
+
     def named(self, name: str) -> Any:
-        return (_KERAS_RL | STORABLE | self._custom)[name]
+        return (_CONTAINERS | _KERAS_RL | STORABLE | self._custom)[name]
 
     @staticmethod
     def _array(used: np.ndarray, shape: tuple[int, ...], scalar: bool) -> Any:

@@ -11,6 +11,7 @@ from kerasrl_fx.agents import losses, networks, noise
 from kerasrl_fx.agents.experience import Batch
 from kerasrl_fx.agents.off_policy import OffPolicyAgent
 from kerasrl_fx.agents.player import Player
+from kerasrl_fx.compat import observations
 from kerasrl_fx.compat.keras_rl import ORIGINALS, seeded_weights
 from kerasrl_fx.storage import storable
 
@@ -75,7 +76,7 @@ class DDPGAgent(OffPolicyAgent, ORIGINALS["DDPGAgent"]):  # type: ignore[misc, v
 
     def select_action(self, state: Any) -> np.ndarray:
         """The actor's answer to one window of observations, with noise while training, and before limits."""
-        action = np.asarray(self._predict(self.process_state_batch(np.asarray([state], np.float32))))[0]
+        action = np.asarray(self._predict(self.process_state_batch(observations.windows([state]))))[0]
         return action + self.random_process.sample() if self.training and self.random_process is not None else action
 
     def _warmups(self) -> tuple[int, ...]:
@@ -95,14 +96,16 @@ class DDPGAgent(OffPolicyAgent, ORIGINALS["DDPGAgent"]):  # type: ignore[misc, v
         self.optimizers[1].build(networks.trainable(*self.critics))
         return targets
 
-    def _begin_episodes(self, player: Player, which: np.ndarray) -> None:
-        if self.training and self.random_process is not None:
-            state = player.notes.setdefault("noise", np.zeros((player.size, self.nb_actions), np.float32))
-            noise.restart(self.random_process, state, which, self.rng)
+    def _optimizers_from(self, optimizer: Any) -> list[Any]:
+        return networks.optimizer_pair(optimizer)
 
     def _choose(self, player: Player, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if self.training and self.random_process is not None and not self._asks_subclass:
-            outputs = outputs + noise.sample(self.random_process, player.notes["noise"], self.rng)
+        if self.training and self.random_process is not None:
+            state = player.notes.setdefault("noise", np.zeros(outputs.shape, np.float32))
+            if not player.age.all():
+                noise.restart(self.random_process, state, player.starting, self.rng)
+            if not self._asks_subclass:
+                outputs = outputs + noise.sample(self.random_process, state, self.rng)
         return outputs, player.decider.constrain(outputs, player.allowed, self.action_bounds)
 
     def _prepare(self, batch: Batch, ids: np.ndarray) -> Batch:
@@ -130,7 +133,7 @@ class DDPGAgent(OffPolicyAgent, ORIGINALS["DDPGAgent"]):  # type: ignore[misc, v
             loss = sum(losses.mean(losses.huber(target - q, self.delta_clip), batch.weight) for q in values)
             loss += networks.penalty(*self.critics)
         if train_critic:
-            networks.descend(self.optimizers[1], tape, loss, networks.trainable(*self.critics))
+            networks.descend(tape, loss, (self.optimizers[1], networks.trainable(*self.critics)))
 
         def improve_actor() -> None:
             if train_actor:
@@ -149,16 +152,9 @@ class DDPGAgent(OffPolicyAgent, ORIGINALS["DDPGAgent"]):  # type: ignore[misc, v
             bounded = losses.within(wanted, self.action_bounds)
             # The critic knows only allowed actions: ask it there, and pass its slope straight through.
             action = wanted + tf.stop_gradient(losses.within(bounded, batch.allowed) - wanted)
-            free = (
-                None
-                if batch.allowed is None
-                else tf.cast(tf.reduce_any(batch.allowed[:, 1] > batch.allowed[:, 0], axis=1), tf.float32)
-            )
-            overshoot = tf.reduce_mean(tf.square(wanted - bounded))
-            loss = (
-                overshoot - losses.mean(self._q(self.critic, batch.state, action), free) + networks.penalty(self.actor)
-            )
-        networks.descend(self.optimizers[0], tape, loss, networks.trainable(self.actor))
+            loss = -losses.mean(self._q(self.critic, batch.state, action), losses.can_move(batch.allowed))
+            loss += tf.reduce_mean(tf.square(wanted - bounded)) + networks.penalty(self.actor)
+        networks.descend(tape, loss, (self.optimizers[0], networks.trainable(self.actor)))
 
 
 @storable

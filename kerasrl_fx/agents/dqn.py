@@ -11,6 +11,7 @@ from kerasrl_fx import checks
 from kerasrl_fx.agents import losses, networks
 from kerasrl_fx.agents.experience import Batch
 from kerasrl_fx.agents.off_policy import OffPolicyAgent
+from kerasrl_fx.compat import observations
 from kerasrl_fx.compat.keras_rl import ORIGINALS
 from kerasrl_fx.storage import storable
 
@@ -62,7 +63,7 @@ class DQNAgent(OffPolicyAgent, ORIGINALS["DQNAgent"]):  # type: ignore[misc, val
         return {**super().arguments(), "model": self.given_model}
 
     def compute_batch_q_values(self, state_batch: Any) -> np.ndarray:
-        return np.asarray(self._predict(self.process_state_batch(np.asarray(state_batch, np.float32))))
+        return np.asarray(self._predict(self.process_state_batch(observations.windows(state_batch))))
 
     def compute_q_values(self, state: Any) -> np.ndarray:
         return self.compute_batch_q_values([state])[0]
@@ -112,6 +113,6 @@ class DQNAgent(OffPolicyAgent, ORIGINALS["DQNAgent"]):  # type: ignore[misc, val
             error = target - prediction
             loss = losses.mean(losses.huber(error, self.delta_clip), batch.allowed if every_action else batch.weight)
             loss += networks.penalty(self.model)
-        networks.descend(self.optimizers[0], tape, loss, self.model.trainable_weights)
+        networks.descend(tape, loss, (self.optimizers[0], self.model.trainable_weights))
         self._soften_targets()
         return self._report(loss, target, prediction, tf.reduce_mean(tf.reduce_max(q, axis=-1))), error

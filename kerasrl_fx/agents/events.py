@@ -20,6 +20,17 @@ _KERAS_NAMES = {
 }
 
 
+def for_agents(callbacks: Iterable[Any]) -> list[Any]:
+    """Keras' TensorBoard inspects a Keras model, which an agent is not, so ours stands in for it."""
+    return [
+        TensorBoardLogger(each.log_dir) if isinstance(each, keras.callbacks.TensorBoard) else each for each in callbacks
+    ]
+
+
+def tick_listeners(callbacks: Iterable[Any]) -> list[Callable[[], None]]:
+    return [each.on_tick_end for each in callbacks if hasattr(each, "on_tick_end")]
+
+
 class Events:
     """Episodes are numbered as they begin. Those from `nb_episodes` on are played but not reported."""
 
@@ -28,11 +39,7 @@ class Events:
     def __init__(self, agent: Any, env: Any, callbacks: Iterable[Any], params: dict[str, int]) -> None:
         self.agent = agent
         self.history = keras.callbacks.History()
-        self.callbacks = [
-            # Keras' own callback inspects a Keras model, which an agent is not.
-            TensorBoardLogger(each.log_dir) if isinstance(each, keras.callbacks.TensorBoard) else each
-            for each in (*callbacks, self.history)
-        ]
+        self.callbacks = [*for_agents(callbacks), self.history]
         for callback in self.callbacks:
             callback.set_model(agent)
             callback.set_params(params)
@@ -42,7 +49,7 @@ class Events:
         self._nb_episodes = params.get("nb_episodes", math.inf)
         self._listeners = {name: self._overriding(name) for name in (*_KERAS_NAMES, "on_action_begin", "on_action_end")}
         self.wants_steps = bool(self._listeners["on_step_begin"] or self._listeners["on_step_end"])
-        self._tick_listeners = [each.on_tick_end for each in self.callbacks if hasattr(each, "on_tick_end")]
+        self._tick_listeners = tick_listeners(self.callbacks)
         self._info_keys: dict[str, float] = {}
 
     def _overriding(self, name: str) -> list[Callable[..., None]]:
@@ -55,7 +62,7 @@ class Events:
 
     def _tell(self, name: str, subject: Any, logs: dict[str, Any]) -> None:
         for method in self._listeners[name]:
-            method(subject, logs=logs)
+            method(subject, logs)
 
     def run_begin(self) -> None:
         for callback in self.callbacks:
@@ -68,11 +75,11 @@ class Events:
 
     def action_begin(self, action: Any) -> None:
         for method in self._listeners["on_action_begin"]:
-            method(action, logs={})
+            method(action, {})
 
     def action_end(self, action: Any) -> None:
         for method in self._listeners["on_action_end"]:
-            method(action, logs={})
+            method(action, {})
 
     def episodes_begin(self, player: Any, which: np.ndarray, resumed: bool = False) -> None:
         for row in np.flatnonzero(which):

@@ -20,6 +20,8 @@ from kerasrl_fx.policies import choice
 from kerasrl_fx.policies.decider import Decider
 from kerasrl_fx.storage import storable
 
+_PER_RUN = ("seed", "private_rng", "progress", "attachments", "policy", "test_policy", "memory", "random_process")
+
 
 @storable
 @dataclass
@@ -31,7 +33,7 @@ class Progress:
     learned: int = 0  # those whose updates have run
     rollout: list[Transitions] = field(default_factory=list)  # what an on-policy agent has yet to learn from
     episodes: dict[str, Any] | None = None  # the running episodes and their environment
-    numpy_state: Any = None  # set on loading, for policies that draw from `np.random`
+    global_random: Any = None  # set on loading, for policies and memories that draw from the global generators
 
 
 class Learner(rl.core.Agent):
@@ -56,6 +58,7 @@ class Learner(rl.core.Agent):
         self.action_bounds: np.ndarray | None = None
         self.attachments: dict[str, Any] = {}  # saved with the agent
         self.optimizers: list[Any] = []
+        self._last_states: Any = None  # the network's latest inputs
         self.policy = policy
         self.test_policy = test_policy or (None if self.continuous else GreedyQPolicy())
         self.reset_states()
@@ -71,7 +74,7 @@ class Learner(rl.core.Agent):
         raise NotImplementedError
 
     def _predict(self, states: Any) -> Any:
-        return next(iter(self.networks().values()))(states, training=False)
+        return self._acting_network(states, training=False)
 
     def _update(self, batch: Batch, variant: Any) -> tuple[list[Any], Any]:
         """One gradient step, in TensorFlow. Returns the values of `loss_names` and an error for each row."""
@@ -93,28 +96,31 @@ class Learner(rl.core.Agent):
         actions = player.decider.choose(outputs, player.allowed)
         return actions, actions
 
-    def _begin_episodes(self, player: Player, which: np.ndarray) -> None:
-        pass
-
     def _default_policy(self) -> Any:
         return None
 
-    def _weights_loaded(self) -> None:
+    def _sync_targets(self) -> None:
         pass
+
+    def _optimizers_from(self, optimizer: Any) -> list[Any]:
+        return (
+            networks.optimizer_pair(optimizer)
+            if isinstance(optimizer, list | tuple)
+            else [keras.optimizers.get(optimizer)]
+        )
 
     # What all share.
 
     def compile(self, optimizer: Any, metrics: Sequence[Any] = (), *, jit_compile: bool = True) -> None:
         """`metrics` compare learning targets with predictions. Turn `jit_compile` off for layers that XLA lacks."""
-        one = len(self.networks()) == 1 and not isinstance(optimizer, list | tuple)
-        self.optimizers = [keras.optimizers.get(optimizer)] if one else networks.optimizer_pair(optimizer)
+        self.optimizers = self._optimizers_from(optimizer)
         per_network = len(metrics) == 2 and all(isinstance(each, list | tuple) for each in metrics)
         self.compiled_metrics = list(metrics[1] if per_network else metrics)
         self._metric_functions = [keras.metrics.get(each) for each in self.compiled_metrics]
         self.jit_compile = jit_compile
         self.compiled = True
         self._helpers: list[Any] | None = None
-        self._baked: Any = None
+        self._programs: Any = None
         self._last_metrics: np.ndarray | None = None
         if all(hasattr(model, "inputs") for model in self.networks().values()):
             self._ensure_built(None)
@@ -130,16 +136,7 @@ class Learner(rl.core.Agent):
         self._weights_loaded()
         for variable, value in self._untrained:
             variable.assign(value)
-        for name in (
-            "seed",
-            "private_rng",
-            "progress",
-            "attachments",
-            "policy",
-            "test_policy",
-            "memory",
-            "random_process",
-        ):
+        for name in _PER_RUN:
             if hasattr(fresh, name):
                 setattr(self, name, getattr(fresh, name))
 
@@ -163,6 +160,11 @@ class Learner(rl.core.Agent):
     @property
     def layers(self) -> list[Any]:
         return [layer for model in self.networks().values() for layer in model.layers]
+
+    @property
+    def optimizer(self) -> Any:
+        """The first of `optimizers`, where Keras' callbacks look for it."""
+        return self.optimizers[0]
 
     @property
     def rng(self) -> Any:
@@ -217,6 +219,10 @@ class Learner(rl.core.Agent):
         return {name: getattr(self, name) for name in names if name != "self" and hasattr(self, name)}
 
     @property
+    def _acting_network(self) -> Any:
+        return next(iter(self.networks().values()))
+
+    @property
     def _nb_learned_metrics(self) -> int:
         return len(self.loss_names) + len(self.compiled_metrics)
 
@@ -230,22 +236,39 @@ class Learner(rl.core.Agent):
             )
         return [loss, *chosen, *others]
 
+    def _weights_loaded(self) -> None:
+        self._sync_targets()
+        networks.refresh_normalizations(*self.networks().values(), *(self._helpers or ()))
+
     def _ensure_built(self, states: Any) -> None:
         if self._helpers is None:
             if states is not None:
-                self._predict(states)
+                networks.check_answer(self._acting_network, states, self.nb_actions)
             self._helpers = self._build(states)
+            self._trained_weights = networks.trainable(*self.networks().values())
             self._weights_loaded()
             self._untrained = [(each, each.numpy()) for optimizer in self.optimizers for each in optimizer.variables]
 
+    def _follow_freezing(self) -> None:
+        """An optimizer serves the weights that it was built for, so freezing a layer means compiling again."""
+        trainable = networks.trainable(*self.networks().values())
+        if self._helpers is not None and list(map(id, trainable)) != list(map(id, self._trained_weights)):
+            fresh = [networks.unused_copy(each) for each in self.optimizers]
+            self.compile(fresh if len(fresh) > 1 else fresh[0], self.compiled_metrics, jit_compile=self.jit_compile)
+            self._ensure_built(self._last_states)
+
     def _refresh_programs(self) -> None:
         """Compiled programs hold settings as constants, so they last only while those do."""
-        settings = {name: value for name, value in self.arguments().items() if isinstance(value, int | float | str)}
-        baked = settings | {"seed": None, "bounds": np.asarray(self.action_bounds).tolist()}
-        if baked != self._baked:
-            layers = [layer for model in self.networks().values() for layer in model._flatten_layers()]
-            jit = self.jit_compile and all(layer.supports_jit for layer in layers)
-            self._baked, self._programs = baked, Programs(self, self._nb_learned_metrics, jit)
+        self._follow_freezing()
+        models = list(self.networks().values())
+        baked = {name: value for name, value in self.arguments().items() if isinstance(value, int | float | str)} | {
+            "seed": None,
+            "bounds": np.asarray(self.action_bounds).tolist(),
+            "normalizations": networks.refresh_normalizations(*models),
+        }
+        if self._programs is None or baked != self._programs.baked:
+            jit = self.jit_compile and all(layer.supports_jit for layer in networks.all_layers(*models))
+            self._programs = Programs(self, self._nb_learned_metrics, jit, baked)
 
     def _overrides(self, name: str) -> bool:
         """Whether the user has replaced this method, in a subclass or on the agent."""
@@ -258,12 +281,14 @@ class Learner(rl.core.Agent):
 
     def _tick(self, state: np.ndarray) -> np.ndarray:
         """Run the updates that are due, then the network on `state`."""
+        self._last_metrics = None
+        if self.processor is not None and self.training and self._checked_shape:
+            self._learn(self._last_states)  # a processor may learn too, and sees keras-rl's order: batch, then state
         states = self._last_states = self.process_state_batch(state)
         if not self._checked_shape:
-            networks.check_input(next(iter(self.networks().values())), states)
+            networks.check_input(self._acting_network, states)
             self._ensure_built(states)
             self._checked_shape = True
-        self._last_metrics = None
         result = self._learn(states) if self.training else None
         if self._asks_subclass:
             return np.array([getattr(self, self._per_state)(each) for each in state], np.float32)

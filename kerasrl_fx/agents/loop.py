@@ -31,6 +31,8 @@ def play(player: Player, envs: Envs, events: Events, finished: Callable[[], bool
         transitions = player.advance(proposal, action, step)
 
         live = envs.size
+        if live == 1:  # third-party policies read these
+            agent.recent_observation, agent.recent_action = transitions.state[0, -1], action[0]
         if restarting is not None:
             transitions = transitions._replace(age=np.where(restarting, -1, transitions.age))
             live -= int(np.count_nonzero(restarting))

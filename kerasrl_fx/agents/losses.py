@@ -41,6 +41,11 @@ def within(action: Tensor, interval: Tensor | None) -> Tensor:
     return action if interval is None else tf.minimum(tf.maximum(action, interval[..., 0, :]), interval[..., 1, :])
 
 
+def can_move(interval: Tensor | None) -> Tensor | None:
+    """1 for each row whose interval leaves a choice, and 0 for the rest."""
+    return None if interval is None else tf.cast(tf.reduce_any(interval[:, 1] > interval[:, 0], axis=1), tf.float32)
+
+
 def categorical(logits: Tensor, allowed: Tensor | None, action: Tensor) -> tuple[Tensor, Tensor]:
     """The log-probability of `action`, and the entropy, of a softmax over the allowed actions."""
     log_p = tf.nn.log_softmax(masked(logits, allowed))

@@ -1,13 +1,15 @@
 """Whatever memory a user passes, as one that serves batches."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from rl.memory import Memory, SequentialMemory
 
-from kerasrl_fx.agents.experience import Batch, BatchMemory, Transitions
+from kerasrl_fx.agents.experience import Batch, BatchMemory, Transitions, anything_allowed
 from kerasrl_fx.agents.replay import ReplayMemory
 from kerasrl_fx.compat import observations
+from kerasrl_fx.storage import storable
 
 
 def serving_batches(memory: Any) -> BatchMemory:
@@ -31,8 +33,27 @@ def _move_into_arrays(memory: Any) -> None:
         memory.append(*entry)
 
 
-class _CutShort(np.ndarray):
-    """Marks the last observation before a time limit, which keras-rl's memories can only call terminal."""
+@storable
+class _Frame(np.ndarray):
+    """An observation that carries what keras-rl's memories have no place for, through `append` and `sample`."""
+
+    allowed: np.ndarray | None = None
+    cut_short = False  # by a time limit, which those memories can only call terminal
+
+
+def _frame(states: np.ndarray, allowed: np.ndarray | None, cut_short: bool = False) -> _Frame:
+    frame = states[0, -1, ...].view(_Frame)
+    frame.allowed, frame.cut_short = None if allowed is None else allowed[0], cut_short
+    return frame
+
+
+def _allowed_in(windows: Sequence[Sequence[Any]]) -> np.ndarray | None:
+    rows = [getattr(window[-1], "allowed", None) for window in windows]
+    like = next((row for row in rows if row is not None), None)
+    if like is None:
+        return None
+    anything = anything_allowed(1, like[None])[0]
+    return np.array([anything if row is None else row for row in rows])
 
 
 class _OneAtATime:
@@ -50,23 +71,30 @@ class _OneAtATime:
             )
         if not len(transitions.age):
             return
-        action, last = transitions.action[0], transitions.next_state[0, -1]
+        action, ended = transitions.action[0], bool(transitions.ended[0])
         if transitions.age[0] == 0 and self._last is not None:
             # The previous `fit` stopped mid-episode: close that episode rather than run on into this one.
             if hasattr(self.memory, "terminals"):
                 self.memory.terminals[-1] = True
-            self.memory.append(self._last.view(_CutShort), action, 0.0, False)
-        self.memory.append(transitions.state[0, -1], action, transitions.reward[0], bool(transitions.ended[0]))
-        self._last = None if transitions.ended[0] else last
-        if transitions.ended[0]:
-            self.memory.append(last if transitions.terminated[0] else last.view(_CutShort), action, 0.0, False)
+            self.memory.append(self._last, action, 0.0, False)
+        self.memory.append(_frame(transitions.state, transitions.allowed), action, transitions.reward[0], ended)
+        last = _frame(transitions.next_state, transitions.next_allowed, cut_short=not transitions.terminated[0])
+        self._last = None if ended else last
+        if ended:
+            self.memory.append(last, action, 0.0, False)
 
     def batch(self, size: int, agent: Any) -> tuple[Batch, np.ndarray] | None:
         if getattr(self.memory, "nb_entries", np.inf) < self.window_length + 3:
             return None
         state, action, reward, next_state, terminal = zip(*self.memory.sample(size), strict=True)
-        goes_on = [not end or isinstance(last[-1], _CutShort) for end, last in zip(terminal, next_state, strict=True)]
-        states = observations.as_numbers(state), observations.as_numbers(next_state)
-        return Batch(
-            states[0], np.array(action), np.array(reward), agent.gamma * np.array(goes_on), states[1]
-        ), np.arange(size)
+        cut_short = np.array([getattr(window[-1], "cut_short", False) for window in next_state])
+        batch = Batch(
+            state=observations.as_numbers(state),
+            action=np.array(action),
+            reward=np.array(reward),
+            discount=agent.gamma * (cut_short | ~np.array(terminal, bool)),
+            next_state=observations.as_numbers(next_state),
+            allowed=_allowed_in(state) if agent.continuous else None,
+            next_allowed=_allowed_in(next_state),
+        )
+        return batch, np.arange(size)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from kerasrl_fx import checks
@@ -17,6 +18,8 @@ def clone(model: Any, custom_objects: dict[str, Any] | None = None) -> Any:
             return keras.layers.Lambda(
                 layer.function, layer._output_shape, layer.mask, layer.arguments, name=layer.name
             )
+        if isinstance(layer, keras.layers.Normalization):  # its statistics describe the data, and are not learned
+            return layer
         if isinstance(layer, keras.Model):
             return clone(layer, custom_objects)
         return type(layer).from_config(layer.get_config())
@@ -33,17 +36,31 @@ def follow(target: Any, source: Any, tau: float = 1.0) -> None:
         old.assign(new.value if tau == 1 or "float" not in old.dtype else old + tau * (new - old))
 
 
+def all_layers(*models: Any) -> list[Any]:
+    return [layer for model in models for layer in model._flatten_layers()]
+
+
+def refresh_normalizations(*models: Any) -> list[list[float]]:
+    """A Normalization layer computes with constants copied from its weights. Renew those, and return them."""
+    layers = [layer for layer in all_layers(*models) if isinstance(layer, keras.layers.Normalization) and layer.built]
+    for layer in layers:
+        layer.finalize_state()
+    return [np.ravel([layer.mean, layer.variance]).tolist() for layer in layers]
+
+
 def with_dueling_head(model: Any, kind: str) -> Any:
     """Replace the last layer with a state value plus advantages."""
     baselines = {"avg": keras.ops.mean, "max": keras.ops.max, "naive": None}
     baseline = baselines[checks.one_of("dueling_type", kind, baselines)]
     if not hasattr(model, "inputs"):
         raise ValueError("A dueling network needs a Sequential or functional model that starts with an Input.")
-    both = keras.layers.Dense(model.outputs[0].shape[-1] + 1)(model.layers[-2].output)
+    both = keras.Input((model.outputs[0].shape[-1] + 1,))
     q = both[:, :1] + both[:, 1:]
     if baseline is not None:
         q = q - baseline(both[:, 1:], axis=1, keepdims=True)
-    return keras.Model(inputs_of(model), q)
+    # Keras' automatic names start again in each process, and would clash with those in a loaded model.
+    head = keras.layers.Dense(both.shape[-1], name="value_and_advantages")(model.layers[-2].output)
+    return keras.Model(inputs_of(model), keras.Model(both, q, name="dueling")(head))
 
 
 def inputs_of(model: Any) -> Any:
@@ -79,16 +96,38 @@ def check_output(model: Any, size: int, role: str) -> None:
         )
 
 
-def check_input(model: Any, inputs: Any) -> None:
+def check_input(model: Any, states: Any) -> None:
     declared: Any = getattr(model, "inputs", ())
-    if len(declared) != 1 or not hasattr(inputs, "shape"):
+    if len(declared) != 1 or not hasattr(states, "shape"):
         return
-    expected, given = tuple(declared[0].shape[1:]), tuple(inputs.shape[1:])
+    expected, given = tuple(declared[0].shape[1:]), tuple(states.shape[1:])
     if len(expected) != len(given) or any(e not in (None, g) for e, g in zip(expected, given, strict=True)):
+        raise ValueError(f"The model takes inputs of shape {expected}, but {_shape_to_use(states)}")
+
+
+def check_answer(model: Any, states: Any, size: int) -> None:
+    """For a model without an Input, whose shapes are known only once it is called."""
+    shape = tuple(model(states).shape[1:])
+    if shape != (size,):
         raise ValueError(
-            f"The model takes inputs of shape {expected}, but states have shape {given}: a leading "
-            f"window_length axis, then the observation. Start it with Input(shape={given}) and Flatten()."
+            f"The model must give {size} values for a state, not shape {shape}. The {_shape_to_use(states)}"
         )
+
+
+def _shape_to_use(states: Any) -> str:
+    shape = keras.tree.map_structure(lambda each: tuple(each.shape[1:]), states)
+    return (
+        f"states have shape {shape}: a leading window_length axis, then the observation. "
+        f"Start it with Input(shape={shape}) and Flatten()."
+    )
+
+
+def gives_probabilities(actor: Any, states: Any) -> bool:
+    """Whether the actor ends in a softmax, however that was written."""
+    if states is None:
+        states = keras.tree.map_structure(lambda each: np.ones([size or 1 for size in each.shape]), inputs_of(actor))
+    outputs = np.asarray(actor(states))
+    return bool((outputs >= 0).all() and np.allclose(outputs.sum(axis=-1), 1, rtol=0, atol=1e-5))
 
 
 def optimizer_pair(optimizer: Any) -> list[Any]:
@@ -97,7 +136,11 @@ def optimizer_pair(optimizer: Any) -> list[Any]:
     if len(pair) != 2:
         raise ValueError("Give one optimizer, or two: the actor's and the critic's.")
     actor, critic = map(keras.optimizers.get, pair)
-    return [actor, type(critic).from_config(critic.get_config()) if critic is actor else critic]
+    return [actor, unused_copy(critic) if critic is actor else critic]
+
+
+def unused_copy(optimizer: Any) -> Any:
+    return type(optimizer).from_config(optimizer.get_config())
 
 
 def trainable(*models: Any) -> list[Any]:
@@ -109,5 +152,8 @@ def penalty(*models: Any) -> Any:
     return sum(loss for model in models for loss in model.losses)
 
 
-def descend(optimizer: Any, tape: Any, loss: Any, weights: Sequence[Any]) -> None:
-    optimizer.apply(tape.gradient(loss, weights, unconnected_gradients="zero"), weights)
+def descend(tape: Any, loss: Any, *groups: tuple[Any, Sequence[Any]]) -> None:
+    """One step down `loss` for each group of an optimizer and its weights."""
+    gradients = tape.gradient(loss, [weights for _, weights in groups], unconnected_gradients="zero")
+    for (optimizer, weights), own in zip(groups, gradients, strict=True):
+        optimizer.apply([optimizer.scale_loss(tf.convert_to_tensor(each)) for each in own], weights)

@@ -40,6 +40,8 @@ class OffPolicyAgent(Agent):
         self.batch_size = checks.whole("batch_size", batch_size)
         self.train_interval = checks.whole("train_interval", train_interval)
         self.memory_interval = checks.whole("memory_interval", memory_interval)
+        if memory_interval > 1 and getattr(memory, "n_steps", 1) > 1:
+            raise ValueError("An n-step memory sums the rewards of adjacent steps, so it needs memory_interval=1.")
         rate = checks.number("target_model_update", target_model_update, 0)
         self.target_model_update = int(rate) if rate >= 1 else rate
         self.delta_clip = checks.positive("delta_clip", delta_clip)
@@ -71,7 +73,7 @@ class OffPolicyAgent(Agent):
         for target, source in self._followers():
             networks.follow(target, source)
 
-    update_target_models_hard = _weights_loaded = update_target_model_hard
+    update_target_models_hard = _sync_targets = update_target_model_hard
 
     def _soften_targets(self) -> None:
         if self.target_model_update < 1:
@@ -86,20 +88,28 @@ class OffPolicyAgent(Agent):
         progress, interval, result = self.progress, self.train_interval, None
         period = int(self.target_model_update)  # 0 for soft updates
         while (start := progress.learned) < progress.seen:
-            # One call covers a stretch in which nothing but the updates happens.
             warmups = self._warmups()
-            end = min(progress.seen, start + self._nb_envs, *[warmup + 1 for warmup in warmups if warmup >= start])
-            if period:
-                end = min(end, start + -start % period + 1)
+            end = progress.learned = self._stretch_end(start, warmups, period)
             warm = tuple([start > warmup for warmup in warmups])
-            count = (end - 1) // interval - (start - 1) // interval if any(warm) else 0
-            sampled = self._batches.batch(count * self.batch_size, self) if count else None
-            progress.learned = end
-            if sampled is not None:
+            count = _multiples(interval, start, end) if any(warm) else 0
+            if count and (sampled := self._batches.batch(count * self.batch_size, self)):
                 batch, ids = sampled
-                result = self._run(states, Work(self._prepare(batch, ids), count, -(-self._nb_envs // interval), warm))
+                capacity = _multiples(interval, 0, self._nb_envs)  # the most that a tick can bring
+                result = self._run(states, Work(self._prepare(batch, ids), count, capacity, warm))
                 if batch.weight is not None and warm[0]:
                     self.memory.update_priorities(ids, result.errors[: len(ids)])
             if period and (end - 1) % period == 0:
                 self.update_target_model_hard()
         return result
+
+    def _stretch_end(self, start: int, warmups: tuple[int, ...], period: int) -> int:
+        """One call covers transitions between which nothing but the updates happens."""
+        events = [warmup for warmup in warmups if warmup >= start]
+        if period:
+            events.append(start + -start % period)  # the next hard target update
+        return min(self.progress.seen, start + self._nb_envs, *[event + 1 for event in events])
+
+
+def _multiples(of: int, start: int, end: int) -> int:
+    """How many lie in range(start, end)."""
+    return (end - 1) // of - (start - 1) // of

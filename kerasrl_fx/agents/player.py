@@ -43,7 +43,11 @@ class Player:
         self.age = np.where(which, 0, self.age)
         self.total[which] = 0
         self.over = self.over & ~which
-        self.agent._begin_episodes(self, which)
+
+    @property
+    def starting(self) -> np.ndarray:
+        """The rows whose next action is their episode's first."""
+        return np.asarray(self.age == 0)
 
     def advance(self, proposal: np.ndarray, action: np.ndarray, step: Step) -> Transitions:
         info = self._channel.for_agent(step.info, action)

@@ -59,10 +59,6 @@ class PolicyGradientAgent(Agent):
         self.initial_std = checks.positive("initial_std", initial_std)
         self.window_length = checks.whole("window_length", window_length)
         self.spread = _Spread(nb_actions, initial_std) if continuous else None
-        last = actor.layers[-1]
-        self._gives_probabilities = (
-            isinstance(last, keras.layers.Softmax) or getattr(last, "activation", None) is keras.activations.softmax
-        )
         super().__init__(nb_actions, gamma, policy, test_policy, processor, seed)
 
     def _due(self, ticks: list[Transitions]) -> tuple[Batch | None, list[Transitions]]:
@@ -89,15 +85,21 @@ class PolicyGradientAgent(Agent):
             )
         return super()._new_decider(size)
 
-    def _actor_weights(self) -> list[Any]:
-        return networks.trainable(self.actor, *([self.spread] if self.spread is not None else []))
+    def _weight_groups(self) -> list[tuple[Any, list[Any]]]:
+        """Each optimizer with its weights. A single one takes them all, and of two, the actor's takes any shared."""
+        weights = networks.trainable(*self.networks().values())
+        if len(self.optimizers) == 1 or self.critic is None:
+            return [(self.optimizers[0], weights)]
+        own = networks.trainable(self.actor, *([self.spread] if self.spread is not None else []))
+        rest = [weight for weight in weights if all(weight is not each for each in own)]
+        return [(self.optimizers[0], own), (self.optimizers[1], rest)]
 
     def _build(self, states: Any) -> list[Any]:
-        self.optimizers[0].build(self._actor_weights())
-        if self.critic is not None:
-            if states is not None and not self.critic.built:
-                self.critic(states)
-            self.optimizers[1].build(self.critic.trainable_weights)
+        self._gives_probabilities = not self.continuous and networks.gives_probabilities(self.actor, states)
+        if self.critic is not None and states is not None and not self.critic.built:
+            self.critic(states)
+        for optimizer, weights in self._weight_groups():
+            optimizer.build(weights)
         return []
 
     def _act(self, states: Any, training: bool = False) -> Any:
@@ -133,13 +135,12 @@ class PolicyGradientAgent(Agent):
         return tf.reshape(self.critic(states, training=training), [-1])
 
     def _update(self, batch: Batch, variant: Any) -> tuple[list[Any], Any]:
-        with tf.GradientTape() as critic_tape:
+        with tf.GradientTape() as tape:
             score, target, prediction = self._estimate(batch)
             error = tf.stop_gradient(target) - prediction
             critic_loss = losses.mean(0.5 * tf.square(error), batch.weight)
             if self.critic is not None:
                 critic_loss += networks.penalty(self.critic)
-        with tf.GradientTape() as actor_tape:
             outputs = self._act(batch.state, training=True)
             if self.spread is None:
                 log_p, entropy = losses.categorical(outputs, batch.allowed, batch.action)
@@ -148,10 +149,9 @@ class PolicyGradientAgent(Agent):
             entropy = losses.mean(entropy, batch.weight)
             actor_loss = -losses.mean(log_p * tf.stop_gradient(score), batch.weight) - self.entropy_weight * entropy
             actor_loss += networks.penalty(self.actor)
-        networks.descend(self.optimizers[0], actor_tape, actor_loss, self._actor_weights())
-        if self.critic is not None:
-            networks.descend(self.optimizers[1], critic_tape, critic_loss, self.critic.trainable_weights)
-        return self._report(actor_loss + critic_loss, target, prediction, actor_loss, critic_loss, entropy), error
+            loss = actor_loss + critic_loss
+        networks.descend(tape, loss, *self._weight_groups())
+        return self._report(loss, target, prediction, actor_loss, critic_loss, entropy), error
 
 
 @storable

@@ -51,7 +51,8 @@ class Programs:
     much as a sixth of an update.
     """
 
-    def __init__(self, agent: Any, nb_metrics: int, jit: bool) -> None:
+    def __init__(self, agent: Any, nb_metrics: int, jit: bool, baked: dict[str, Any]) -> None:
+        self.baked = baked  # the agent's settings that have become constants
         self._agent, self._nb_metrics, self._jit = agent, nb_metrics, jit
         self._compiled: dict[Hashable, Callable[[list[np.ndarray]], Result]] = {}
         self._compiling = threading.Lock()

@@ -12,6 +12,26 @@ from kerasrl_fx.compat import observations
 from kerasrl_fx.storage import storable
 
 
+class _Column:
+    """One of keras-rl's four lists, as a read-only array, oldest first."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, memory: Any, _: Any = None) -> Any:
+        if memory is None:
+            return self
+        column = memory.columns.get(self._name, np.zeros((0, 1)))
+        values = column[np.arange(memory.added - memory.nb_entries, memory.added) % memory.limit]
+        values.flags.writeable = False
+        return values[:, -1] if self._name == "state" else values
+
+    def __set__(self, memory: Any, values: Any) -> None:
+        # Scripts pickle a memory beside its lists, and assign them back.
+        if not np.array_equal(values, self.__get__(memory)):
+            raise AttributeError("A memory's entries cannot be replaced. Fill a new one with append().")
+
+
 @storable
 class ReplayMemory(SequentialMemory):
     """A ring of transitions. Each has an ever-growing id, and lives in row `id % limit`.
@@ -59,10 +79,13 @@ class ReplayMemory(SequentialMemory):
         if linked and (self.window_length > 1 or self.n_steps > 1):
             values |= self._link(new)
         for name, value in values.items():
-            if name not in self.columns:
-                narrow = value.dtype == np.float64 and name == "reward"
-                self.columns[name] = np.zeros((self.limit, *value.shape[1:]), np.float32 if narrow else value.dtype)
-            self.columns[name][rows] = value
+            column = self.columns.get(name)
+            if column is None:
+                kind = np.float32 if name == "reward" else value.dtype
+                column = self.columns[name] = np.zeros((self.limit, *value.shape[1:]), kind)
+            elif column.dtype.kind != "f" == value.dtype.kind:  # whole numbers were appended by hand
+                column = self.columns[name] = column.astype(value.dtype)
+            column[rows] = value
         self.added += size
 
     def _link(self, new: Transitions) -> dict[str, np.ndarray]:
@@ -154,15 +177,12 @@ class ReplayMemory(SequentialMemory):
         rows = zip(batch.state, batch.action, batch.reward, batch.next_state, batch.discount == 0, strict=True)
         return [Experience(*row) for row in rows]
 
-    def _oldest_first(self, name: str) -> np.ndarray:
-        column = self.columns.get(name, np.zeros((0, 1)))
-        return column[np.arange(self.added - self.nb_entries, self.added) % self.limit]
+    @property
+    def nb_entries(self) -> int:
+        return min(self.added, self.limit)
 
-    nb_entries = property(lambda self: min(self.added, self.limit))
-    observations = property(lambda self: self._oldest_first("state")[:, -1])
-    actions = property(lambda self: self._oldest_first("action"))
-    rewards = property(lambda self: self._oldest_first("reward"))
-    terminals = property(lambda self: self._oldest_first("terminated"))
+    observations, actions = _Column("state"), _Column("action")
+    rewards, terminals = _Column("reward"), _Column("terminated")
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "n_steps": self.n_steps}

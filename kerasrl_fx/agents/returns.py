@@ -18,17 +18,15 @@ def n_step_batch(ticks: list[Transitions], gamma: float) -> Batch:
         discount[tick] = np.where(goes_on, gamma * discount[tick + 1], discount[tick])
         last[tick] = np.where(goes_on, last[tick + 1], last[tick])
     last, live = last.ravel(), steps.age >= 0
-    next_allowed = None if steps.next_allowed is None else steps.next_allowed[last]
-    weight = live / max(live.mean(), 1e-9)
     return Batch(
-        steps.state,
-        steps.proposal,
-        reward.ravel(),
-        discount.ravel(),
-        steps.next_state[last],
-        steps.allowed,
-        next_allowed,
-        weight,
+        state=steps.state,
+        action=steps.proposal,
+        reward=reward.ravel(),
+        discount=discount.ravel(),
+        next_state=steps.next_state[last],
+        allowed=steps.allowed,
+        next_allowed=None if steps.next_allowed is None else steps.next_allowed[last],
+        weight=live / max(live.mean(), 1e-9),
     )
 
 
@@ -47,5 +45,5 @@ def episode_batch(ticks: list[Transitions], gamma: float) -> Batch:
     steps = recent.only(np.concatenate(episodes)[rows])
     weight = (np.arange(size) < len(returns)) * (size / len(returns))
     return Batch(
-        steps.state, steps.proposal, returns[rows], np.zeros(size), steps.next_state, steps.allowed, None, weight
+        steps.state, steps.proposal, returns[rows], np.zeros(size), steps.next_state, steps.allowed, weight=weight
     )

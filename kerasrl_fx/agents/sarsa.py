@@ -64,7 +64,8 @@ class SARSAAgent(Agent, ORIGINALS["SARSAAgent"]):  # type: ignore[misc, valid-ty
         if progress.learned == progress.seen or not progress.rollout:
             return None
         before, now = progress.rollout[0], progress.rollout[-1]
-        followed = (now.age > 0) & (before is not now)
+        # A step is ready once the action after it has been taken, or its episode is over.
+        followed = (now.age > 0) & (len(progress.rollout) == 2)
         ready = join([before.only(followed), now.only(now.ended)])
         next_action = np.concatenate([now.action[followed], np.full(np.count_nonzero(now.ended), _NONE)])
         steps = progress.learned + np.arange(len(next_action))
@@ -74,17 +75,8 @@ class SARSAAgent(Agent, ORIGINALS["SARSAAgent"]):  # type: ignore[misc, valid-ty
             return None
         ready = ready.only(due)
         discount = self.gamma * ~ready.terminated
-        batch = Batch(
-            ready.state,
-            ready.action,
-            ready.reward,
-            discount,
-            ready.next_state,
-            None,
-            ready.next_allowed,
-            None,
-            next_action[due],
-        )
+        batch = Batch(ready.state, ready.action, ready.reward, discount, ready.next_state)
+        batch = batch._replace(next_allowed=ready.next_allowed, extra=next_action[due])
         return self._run(states, Work(batch, len(discount), 2 * len(now.age)))
 
     def _update(self, batch: Batch, variant: Any) -> tuple[list[Any], Any]:
@@ -97,5 +89,5 @@ class SARSAAgent(Agent, ORIGINALS["SARSAAgent"]):  # type: ignore[misc, valid-ty
             q = self.model(batch.state, training=True)
             prediction = losses.pick(q, batch.action)
             loss = tf.reduce_mean(losses.huber(target - prediction, self.delta_clip)) + networks.penalty(self.model)
-        networks.descend(self.optimizers[0], tape, loss, self.model.trainable_weights)
+        networks.descend(tape, loss, (self.optimizers[0], self.model.trainable_weights))
         return self._report(loss, target, prediction, tf.reduce_mean(tf.reduce_max(q, axis=-1))), None

@@ -71,6 +71,8 @@ def mend() -> None:
 
         keras2.mend()
     _widen_counters(sys.modules["rl.core"])
+    # A copy of a policy must not drag a whole agent along. Its next agent sets the attribute again.
+    sys.modules["rl.policy"].Policy.__getstate__ = lambda self: vars(self) | {"agent": None}
     _open_annealed_policy(sys.modules["rl.policy"].LinearAnnealedPolicy)
 
 

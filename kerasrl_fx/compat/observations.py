@@ -19,6 +19,11 @@ def stack(observations: Sequence[Any]) -> np.ndarray:
     return as_numbers(observations)
 
 
+def windows(states: Sequence[Sequence[Any]]) -> np.ndarray:
+    """keras-rl's states, each a window of observations, as one (batch, window, ...) array."""
+    return np.stack([stack(state) for state in states])
+
+
 def as_numbers(values: Any) -> np.ndarray:
     """A copy as floats, so that a first observation of whole numbers cannot truncate later ones."""
     array = np.array(values)

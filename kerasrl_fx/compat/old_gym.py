@@ -1,4 +1,4 @@
-"""A Gymnasium environment behind the API that keras-rl2's own agents need."""
+"""A Gymnasium or gym 0.26 environment behind the API that keras-rl2's own agents need."""
 
 from typing import Any
 
@@ -6,10 +6,13 @@ import gym
 import gymnasium
 import numpy as np
 
+from kerasrl_fx.compat.gym_api import skip_broken_checker
+
 
 class _OldApi(gym.Env):
     def __init__(self, env: gymnasium.Env) -> None:
         self.env = env
+        skip_broken_checker(env)
         self.metadata = env.metadata
         self.observation_space = _old_space(env.observation_space)
         self.action_space = _old_space(env.action_space)

@@ -20,6 +20,7 @@ class Driver(Policy):
     def __init__(self, agent: Any, new_decider: Callable[[], Any]) -> None:
         self.agent, self._new_decider = agent, new_decider
         self._decider: Any = None
+        self._training = False  # the mode that the decider was made for
         self._info: dict[str, Any] = {}
         self._channel = ActionChannel(None, None, 0, False)
         self._chosen: Any = None
@@ -36,8 +37,8 @@ class Driver(Policy):
 
     @property
     def decider(self) -> Any:
-        if self._decider is None:
-            self._decider = self._new_decider()
+        if self._decider is None or self._training != self.agent.training:
+            self._decider, self._training = self._new_decider(), self.agent.training
         return self._decider
 
     def _run(self, method: Callable[..., Any], env: Any, *args: Any, **kwargs: Any) -> Any:

@@ -1,7 +1,8 @@
 """Clocks and the FX week. Times are int64 nanoseconds since 1970, in UTC unless called local."""
 
+import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,10 @@ METATRADER = "NY+7"
 # The clocks that the weekly open can tell apart, likeliest first.
 _CANDIDATES = (
     "UTC", NEW_YORK, METATRADER, HISTDATA, "Asia/Tokyo", "Europe/London", "Europe/Berlin", "Europe/Athens",
-    "Etc/GMT+5", "Etc/GMT-1", "Etc/GMT-2", "Etc/GMT-3", "Asia/Singapore",
+    "Etc/GMT+5", "Etc/GMT-1", "Etc/GMT-2", "Etc/GMT-3", "Asia/Singapore", "America/Chicago", "Australia/Sydney",
 )  # fmt: skip
+# A clock with the wrong summer time still fits two weekends in three.
+_CONVINCING = 0.8
 _HISTDATA_SWITCH = pd.Timestamp("2019-01-01").value
 
 
@@ -48,7 +51,7 @@ def to_utc(local: np.ndarray, clock: Any) -> np.ndarray:
             )
         except (KeyError, ValueError, TypeError, OSError) as error:
             raise ValueError(
-                f"Unknown time zone {zone!r}. Use a name such as UTC or Asia/Tokyo, {METATRADER} for a "
+                f"Unknown time zone {zone!r}. Use a name such as UTC, UTC+2 or Asia/Tokyo, {METATRADER} for a "
                 f"MetaTrader server, or {HISTDATA}."
             ) from error
 
@@ -61,6 +64,8 @@ def to_utc(local: np.ndarray, clock: Any) -> np.ndarray:
             utc = np.empty_like(times)
             utc[old], utc[~old] = (in_zone(times[old], NEW_YORK), in_zone(times[~old] + 5 * HOUR, "Europe/London"))
             return utc
+        if fixed := re.fullmatch(r"(?i)(?:UTC|GMT) ?([-+]\d\d?)", str(clock)):
+            return times - int(fixed[1]) * HOUR
         return in_zone(times, clock)
 
     return _by_the_hour(local, convert)
@@ -105,27 +110,46 @@ def bar_size(times: np.ndarray) -> int:
     return DAY if 20 * HOUR <= size <= 28 * HOUR else size
 
 
-def clock_from_weekends(local: np.ndarray, expected: str | None = None) -> str | None:
+class Hint(NamedTuple):
+    """The clock that a header or a vendor's layout points to."""
+
+    clock: str
+    firm: bool  # it stands even where the weekends fit no clock at all
+
+
+def find_clock(local: np.ndarray, hint: Hint | None) -> str | None:
     """The clock on which these sorted stamps close on Friday and open on Sunday at 17:00 New York.
 
-    `expected` is kept unless the weekends clearly show another.
+    The hint is kept unless the weekends speak against it.
     """
     steps, size = np.diff(local), bar_size(local)
     gaps = np.flatnonzero((steps > 40 * HOUR) & (steps < 60 * HOUR))
-    if not len(gaps):
-        return expected
+    if not len(gaps) or (hint and size > HOUR):  # long bars seldom begin at the open
+        return hint.clock if hint else None
     edges = np.concatenate([local[gaps + 1], local[gaps] + size])
-    ideal = np.repeat([0, 5 * DAY], len(gaps))
+    fits = {clock: _fit(to_utc(edges, clock)) for clock in (*_CANDIDATES, *([hint.clock] if hint else []))}
+    if hint and fits[hint.clock].share >= _CONVINCING:
+        return hint.clock
+    best = max(fits, key=lambda clock: fits[clock].share)
+    rivals = [fit.share for fit in fits.values() if not np.array_equal(fit.edges, fits[best].edges)]
+    # Some brokers open early or late, but close on time.
+    if max(fits[best].opens, fits[best].closes) >= _CONVINCING and fits[best].share > max(rivals):
+        return best
+    return hint.clock if hint and (hint.firm or fits[hint.clock].share >= 0.5) else None
 
-    def fit(clock: str) -> tuple[float, np.ndarray]:
-        utc = to_utc(edges, clock)
-        distance = np.abs((_time_of_week(market_time(utc)) - ideal + WEEK // 2) % WEEK - WEEK // 2)
-        return float(np.mean(distance <= 30 * MINUTE)), utc
 
-    if expected and fit(expected)[0] >= 0.5:
-        return expected
-    fits = {clock: fit(clock) for clock in _CANDIDATES}
-    best = max(fits, key=lambda clock: fits[clock][0])
-    score, utc = fits[best]
-    rivals = [other for other, stamps in fits.values() if not np.array_equal(stamps, utc)]
-    return best if score >= 0.5 and score > max(rivals) else expected
+class _Fit(NamedTuple):
+    edges: np.ndarray
+    opens: float
+    closes: float
+
+    @property
+    def share(self) -> float:
+        return (self.opens + self.closes) / 2
+
+
+def _fit(edges: np.ndarray) -> _Fit:
+    """The shares of weekly opens (the first half of `edges`) and of closes that are on time."""
+    late = _time_of_week(market_time(edges)).reshape(2, -1) - [[0], [5 * DAY]]
+    on_time = np.abs((late + WEEK // 2) % WEEK - WEEK // 2) <= 30 * MINUTE
+    return _Fit(edges, *on_time.mean(axis=1).tolist())

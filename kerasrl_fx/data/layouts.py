@@ -11,7 +11,7 @@ TEXT_ROLES = ("date", "time", "year", "month", "day", "hour", "minute", "pair")
 
 # Names are compared in lower case, without spaces or punctuation. Earlier names win.
 _NAMES = {
-    "date": "datetime timestamp gmttime utctime timeutc datetimeutc localtime date dtyyyymmdd 日時 日付 年月日",
+    "date": "datetime timestamp gmttime utctime localtime date dtyyyymmdd 日時 日付 年月日",
     "time": "time opentime 時刻 時間",
     "year": "year 年",
     "month": "month 月",
@@ -32,6 +32,7 @@ _NAMES = {
     "volume": "tickvol tickvolume tickqty volume vol 出来高",
 }
 ROLES = tuple(_NAMES)
+_HEADER_ZONES = {"utc": "UTC", "gmt": "UTC", "jst": "Asia/Tokyo", "日本時間": "Asia/Tokyo"}  # as in "Time (JST)"
 # What follows the pair and the stamp in a file without a header, by the number of columns.
 _HEADERLESS = {
     2: ("bid", "ask"),
@@ -49,42 +50,59 @@ class Layout:
     headed: bool = True
     clock: str | None = None  # what the header or the vendor implies
     dayfirst: bool | None = None
+    counts_points: bool = False  # MetaTrader 5's header, whose spread is in points
 
 
 def plain(name: object) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).lower())
 
 
+def _without_zone(name: str) -> str:
+    return re.sub(rf"(?<=.)({'|'.join(_HEADER_ZONES)})$", "", name)
+
+
 def known_names(cells: Sequence[object], columns: Columns) -> int:
     known = {name for names in _NAMES.values() for name in names.split()}
-    return sum(plain(cell) in known | set(map(plain, columns or ())) for cell in cells if plain(cell))
+    given = set(map(plain, columns or ()))
+    return sum(name in given or _without_zone(name) in known for name in map(plain, cells) if name)
 
 
 def from_header(header: Sequence[object], columns: Columns) -> Layout:
     names = [plain(cell) for cell in header]
-    given = {}
-    for name, role in columns.items() if isinstance(columns, Mapping) else ():
-        if plain(name) not in names:
-            name, role = role, name  # written the other way round
-        if plain(name) not in names:
-            raise ValueError(f"columns= names {role!r}, but the header is {list(header)}.")
-        given[role] = names.index(plain(name))
-    free = {name: place for place, name in reversed(list(enumerate(names))) if place not in given.values()}
+    given = _given_roles(header, names, columns) if isinstance(columns, Mapping) else {}
+    free = {
+        _without_zone(name): place for place, name in reversed(list(enumerate(names))) if place not in given.values()
+    }
     roles = {}
     for role, spellings in _NAMES.items():
         places = [free[name] for name in spellings.split() if name in free]
         if places:
             roles[role] = places[0]
-    if "spread" in roles and ("<" in str(header[roles["spread"]]) or {"tickvol", "tickvolume"} & set(names)):
-        roles["spread_points"] = roles.pop("spread")  # MetaTrader 5
     layout = Layout(roles | given)
-    if {"gmttime", "utctime", "timeutc", "datetimeutc"} & set(names):
-        layout.clock = "UTC"
+    layout.counts_points = "spread" in roles and (
+        "<" in str(header[roles["spread"]]) or not {"tickvol", "tickvolume"}.isdisjoint(names)
+    )
+    for stamp in (names[layout.roles[role]] for role in ("date", "time") if role in layout.roles):
+        # Not "GMT+2", which loses its sign here.
+        layout.clock = next(
+            (zone for word, zone in _HEADER_ZONES.items() if re.search(rf"{word}(?!\d)", stamp)), layout.clock
+        )
     if {"gmttime", "localtime"} & set(names):  # Dukascopy
         layout.dayfirst = True
     if "始値bid" in names:  # GMO Click
-        layout.clock = "Asia/Tokyo"
+        layout.clock = layout.clock or "Asia/Tokyo"
     return layout
+
+
+def _given_roles(header: Sequence[object], names: list[str], columns: Mapping[str, str]) -> dict[str, int]:
+    roles = {}
+    for name, role in columns.items():
+        if plain(name) not in names:
+            name, role = role, name  # written the other way round
+        if plain(name) not in names:
+            raise ValueError(f"columns= names {role!r}, but the header is {list(header)}.")
+        roles[role] = names.index(plain(name))
+    return roles
 
 
 def from_list(columns: Sequence[str], width: int) -> Layout:

@@ -17,11 +17,15 @@ def find_pairs(text: str) -> set[str]:
 
 
 def normal_name(pair: str) -> str:
-    """ "usd/jpy" as "USDJPY"."""
+    """Any spelling, such as usd/jpy, as USDJPY."""
     return min(find_pairs(pair), default=pair.strip().upper())
 
 
+def is_currency_pair(pair: str) -> bool:
+    return bool(re.fullmatch(f"({_CURRENCIES}){{2}}", pair))
+
+
 def pip_size(pair: str) -> float:
-    if not re.fullmatch(f"({_CURRENCIES}){{2}}", pair):
+    if not is_currency_pair(pair):
         raise ValueError(f"The pip size of {pair!r} is not known. Pass pip_size= (--pip-size).")
     return 0.01 if pair.endswith("JPY") else 0.0001

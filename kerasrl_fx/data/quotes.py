@@ -2,7 +2,7 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 from kerasrl_fx.data import clock, pairs
 from kerasrl_fx.data.layouts import OHLC, ROLES
-from kerasrl_fx.data.stamps import read_stamps
+from kerasrl_fx.data.stamps import Stamps, read_stamps
 from kerasrl_fx.data.table import Table
+from kerasrl_fx.data.timeframes import Values
 
 
 @dataclass
@@ -21,12 +22,12 @@ class Quotes:
     layout: str
     rows: np.ndarray
     times: np.ndarray
-    values: dict[str, np.ndarray]
+    values: Values
     ticks: bool
     pair: str | None
     in_utc: bool
-    implied_clock: str | None
-    notes: dict[str, int] = field(default_factory=dict)
+    hint: clock.Hint | None
+    notes: dict[str, int]
 
 
 def read_quotes(table: Table, pair: str | None, dayfirst: bool | None) -> Quotes:
@@ -38,28 +39,47 @@ def read_quotes(table: Table, pair: str | None, dayfirst: bool | None) -> Quotes
         )
     needed = ("bid", "ask") if ticks else OHLC
     prices, priceless = _prices(table, needed, ticks)
-    pair = _pair(table, pair)
+    named = _pair(table, pair)
     notes = {"rows without prices": priceless}
     with ThreadPoolExecutor(1) as helper:  # Arrow and NumPy release the GIL
         parsing = helper.submit(read_stamps, table, table.layout.dayfirst if dayfirst is None else dayfirst)
         if ticks:
-            values = dict.fromkeys(OHLC, prices["bid"]) | {"spread": prices["ask"] - prices["bid"]} | _volume(table)
+            values = _from_ticks(table, prices)
         else:
-            values = prices | _optional(table, prices)
+            values = prices | _spread(table, prices, pair or named) | _volume(table) | _own_columns(table)
             notes["ranges widened"] = _widen(table, values)
         stamps = parsing.result()
-    implied = table.layout.clock
-    no_volume = "volume" in table.columns and "volume" not in values
-    if not table.layout.headed and (no_volume or re.search(r"HISTDATA|DAT_(MT|ASCII|NT|MS)_", table.name.upper())):
-        implied = clock.HISTDATA
-    layout = (
-        f"{'ticks' if ticks else 'bars'}: {', '.join(sorted(table.layout.roles, key=table.layout.roles.__getitem__))}"
+    rows, times = table.rows, stamps.times
+    if ticks and times[0] > times[-1]:  # newest first: ticks that share a stamp must keep their order
+        rows, times, values = rows[::-1], times[::-1], {name: each[::-1] for name, each in values.items()}
+    roles, headed = table.layout.roles, table.layout.headed
+    return Quotes(
+        name=table.name,
+        layout=f"{'ticks' if ticks else 'bars'}: {', '.join(sorted(roles, key=roles.__getitem__))}"
+        + ("" if headed else " (no header)"),
+        rows=rows,
+        times=times,
+        values=values,
+        ticks=ticks,
+        pair=named,
+        in_utc=stamps.in_utc,
+        hint=_clock_hint(table, stamps, has_volume="volume" in values),
+        notes=notes,
     )
-    layout += "" if table.layout.headed else " (no header)"
-    return Quotes(table.name, layout, table.rows, stamps.times, values, ticks, pair, stamps.in_utc, implied, notes)
 
 
-def _prices(table: Table, roles: tuple[str, ...], ticks: bool) -> tuple[dict[str, np.ndarray], int]:
+def _clock_hint(table: Table, stamps: Stamps, has_volume: bool) -> clock.Hint | None:
+    if not table.layout.headed and re.search(r"HISTDATA|DAT_(MT|ASCII|NT|MS)_", table.name.upper()):
+        return clock.Hint(clock.HISTDATA, firm=True)
+    if not table.layout.headed and "volume" in table.columns and not has_volume:
+        return clock.Hint(clock.HISTDATA, firm=False)  # MetaTrader's own exports have volume
+    # Seconds since 1970 are in UTC, except that MetaTrader counts them on its server's clock.
+    if stamps.since_1970:
+        return clock.Hint("UTC", firm=True)
+    return clock.Hint(table.layout.clock, firm=True) if table.layout.clock else None
+
+
+def _prices(table: Table, roles: tuple[str, ...], ticks: bool) -> tuple[Values, int]:
     """The price columns, once the rows that have none are out of the table, and how many those were."""
     prices = {role: table.numbers(role) for role in roles}
     priceless = 0
@@ -108,36 +128,60 @@ def _pair(table: Table, given: str | None) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
-def _optional(table: Table, prices: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Spread in price units, volume and the user's own columns."""
-    values = {}
+def _from_ticks(table: Table, prices: Values) -> Values:
+    spread = prices["ask"] - prices["bid"]
+    if (spread < 0).mean() > 0.5:
+        raise table.fail(
+            np.argmax(spread < 0), "the ask is below the bid. Give the columns' order: columns= (--columns)."
+        )
+    return dict.fromkeys(OHLC, prices["bid"]) | {"spread": spread} | _volume(table)
+
+
+def _spread(table: Table, prices: Values, pair: str | None) -> Values:
+    """In price units, or else in pips, since the pair may come from another file."""
     if "ask_open" in table.columns:
-        values["spread"] = table.numbers("ask_open") - prices["open"]  # orders fill at the open
-    elif "spread_points" in table.columns:
-        # A point is the last quoted digit.
-        sample = np.concatenate([each[:5000] for each in prices.values()])
-        digits = next(n for n in range(9) if n == 8 or np.allclose(sample, sample.round(n), rtol=0, atol=1e-9))
-        values["spread"] = table.numbers("spread_points") * 10.0**-digits
-    elif "spread_pips" in table.columns:
-        values["spread_pips"] = table.numbers("spread_pips")
-    elif "spread" in table.columns:
-        spread = values["spread"] = table.numbers("spread")
-        if (spread > 0).any() and np.median(spread[spread > 0]) > 1e-3 * prices["close"][0]:
-            raise table.fail(
-                np.argmax(spread > 0),
-                f"a spread of {spread[spread > 0][0]:g} is too wide to be in price units. Say what it is: "
-                'columns={"spread": "spread_pips"} or "spread_points" (--columns spread=spread_pips).',
-            )
-    return values | _volume(table) | {name: table.numbers(name) for name in table.columns if name not in ROLES}
+        return {"spread": table.numbers("ask_open") - prices["open"]}  # orders fill at the open
+    if "spread_points" in table.columns:
+        return {"spread": table.numbers("spread_points") * _point(table, prices, pair)}
+    if "spread_pips" in table.columns:
+        return {"spread_pips": table.numbers("spread_pips")}
+    if "spread" not in table.columns:
+        return {}
+    spread = table.numbers("spread")
+    known = spread[spread > 0]
+    if table.layout.counts_points and not (known % 1).any():
+        return {"spread": spread * _point(table, prices, pair)}
+    if len(known) and np.median(known) > 1e-3 * prices["close"][0]:
+        raise table.fail(
+            np.argmax(spread > 0),
+            f"a spread of {known[0]:g} is too wide to be in price units. Say what it is: "
+            'columns={"spread": "spread_pips"} or "spread_points" (--columns spread=spread_pips).',
+        )
+    return {"spread": spread}
 
 
-def _volume(table: Table) -> dict[str, np.ndarray]:
+def _point(table: Table, prices: Values, pair: str | None) -> float:
+    """The last quoted digit, allowing for prices that went through float32 and for a few strays."""
+    sample = np.concatenate([each[-5000:] for each in prices.values()])
+    for digits in range(7):
+        if np.isclose(sample, sample.round(digits), rtol=1e-7, atol=0).mean() > 0.95:
+            # A handful of round prices says little, and today's brokers quote tenths of a pip.
+            few = len(np.unique(sample)) < 50 and pair is not None and pairs.is_currency_pair(pair)
+            return min(10.0**-digits, pairs.pip_size(str(pair)) / 10) if few else 10.0**-digits
+    raise table.fail(0, "the spread is in points, but the prices have no last digit. Convert it to price units.")
+
+
+def _own_columns(table: Table) -> Values:
+    return {name: table.numbers(name) for name in table.columns if name not in ROLES}
+
+
+def _volume(table: Table) -> Values:
     """A column of zeros means that the volume is not known."""
     known = "volume" in table.columns and ((volume := table.numbers("volume")) > 0).any()
     return {"volume": volume} if known else {}
 
 
-def _widen(table: Table, values: dict[str, np.ndarray]) -> int:
+def _widen(table: Table, values: Values) -> int:
     """Stretch high and low over open and close, which vendors sample apart. Returns how many bars needed it."""
     high = np.maximum(np.maximum(values["open"], values["close"]), values["high"])
     low = np.minimum(np.minimum(values["open"], values["close"]), values["low"])
@@ -149,5 +193,22 @@ def _widen(table: Table, values: dict[str, np.ndarray]) -> int:
             "(--columns)."
         )
         raise table.fail(np.argmax(upside_down if upside_down.any() else widened), problem)
+    if widened.any():
+        _check_strays(table, values)
     values["high"], values["low"] = high, low
     return int(np.count_nonzero(widened))
+
+
+def _check_strays(table: Table, values: Values) -> None:
+    """Far outside its bar, a price is a typing error or the end of a file that was cut."""
+    high, low = values["high"], values["low"]
+    # Some vendors' open is the close before, so it may lie a weekend's gap away.
+    for role, most in (("close", np.maximum(20 * np.mean(high - low), 1e-3 * low)), ("open", 0.2 * low)):
+        stray = (values[role] > high + most) | (values[role] < low - most)
+        if stray.any():
+            row = stray.argmax()
+            raise table.fail(
+                row,
+                f"{role} is {values[role][row]:g}, far outside the bar's {low[row]:g} to {high[row]:g}. "
+                "Is it mistyped, or is the file cut short?",
+            )

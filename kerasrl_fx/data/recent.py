@@ -46,12 +46,22 @@ class RecentBars:
         own_time = fields.pop("time", getattr(bar, "name", None))
         start = self._next_start(own_time if time is None else time)
         values = {"spread": math.nan} | {name: float(each) for name, each in fields.items() if isinstance(each, Real)}
-        for role in OHLC:
-            if not 0 < values.get(role, math.nan) < math.inf:
-                raise ValueError(f"The bar at {start} needs a positive {role}, not {fields.get(role)!r}.")
+        self._check_prices(values, start)
         unknown, staying = np.full(len(self), np.nan), slice(1 - self.kept, None)
         columns = {name: np.append(self.columns.get(name, unknown)[staying], each) for name, each in values.items()}
         return replace(self, times=np.append(self.times[staying], start.value), columns=columns)
+
+    def _check_prices(self, values: dict[str, float], start: pd.Timestamp) -> None:
+        for role in OHLC:
+            if not 0 < values.get(role, math.nan) < math.inf:
+                raise ValueError(f"The bar at {start} needs a positive {role}, as a number.")
+        close = values["close"]
+        if len(self) and not 0.5 < close / self.columns["close"][-1] < 2:
+            raise ValueError(
+                f"The bar at {start} closes at {close:g}, after {self.columns['close'][-1]:g}. Is it another pair?"
+            )
+        if values["spread"] > 0.005 * close:
+            raise ValueError(f"The bar at {start} has a spread of {values['spread']:g}. Give it in price units.")
 
     def _next_start(self, time: Any) -> pd.Timestamp:
         start = pd.Timestamp(time)

@@ -1,13 +1,15 @@
-"""Finds the tables behind paths, folders and zip archives."""
+"""Finds the tables behind paths, folders and archives."""
 
 import errno
 import os
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
-from isal import isal_zlib
+from isal import igzip, isal_zlib
 
 from kerasrl_fx.storage import PathLike, as_text
 
@@ -15,59 +17,90 @@ from kerasrl_fx.storage import PathLike, as_text
 MAX_BYTES = 4 * 10**9
 _TABLES = (".csv", ".tsv", ".txt", ".parquet", ".pq")
 _DAMAGE: Any = (zipfile.BadZipFile, isal_zlib.error, EOFError, RuntimeError, OSError)
+_UNREADABLE = (".xlsx", ".xls", ".ods", ".bz2", ".xz", ".zst", ".7z", ".rar", ".hst")  # never skipped in silence
 
 
 def contents(paths: Iterable[PathLike]) -> Iterator[tuple[str, bytes]]:
     """Each table's name and bytes, once their total size is known to be within the limit."""
-    files = [file for path in paths for file in _files(Path(path).expanduser())]
+    files = [named for path in paths for named in _files(Path(path).expanduser())]
     if not files:
         raise ValueError("No files were given.")
-    members = {file: _members(file) if _is_zip(file) else None for file in files}
-    size = sum(
-        file.stat().st_size if inside is None else sum(each.file_size for each in inside)
-        for file, inside in members.items()
-    )
+    tables = [table for name, file in files for table in _tables_in(name, file)]
+    size = sum(table.size for table in tables)
     if size > MAX_BYTES:
         raise ValueError(
-            f"{files[0].name}: the input unpacks to {size / 1e9:.1f} GB, past the size limit of {MAX_BYTES / 1e9:g} GB."
+            f"{files[0][0]}: the input unpacks to {size / 1e9:.1f} GB, past the size limit of {MAX_BYTES / 1e9:g} GB."
         )
-    for file, inside in members.items():
-        if inside is None:
-            yield as_text(file.name), file.read_bytes()
-        for member in inside or ():
-            try:
-                data = _unpack(file, member)
-            except _DAMAGE as error:
-                raise ValueError(f"{file.name} is a truncated, damaged or encrypted archive ({error}).") from error
-            yield as_text(f"{file.name}/{member.filename}"), data
+    for table in tables:
+        yield as_text(table.name), table.read()
 
 
-def _unpack(file: Path, member: zipfile.ZipInfo) -> bytes:
+class _Table(NamedTuple):
+    name: str
+    size: int  # unpacked
+    read: Callable[[], bytes]
+
+
+def _tables_in(name: str, file: Path) -> list[_Table]:
+    suffix = file.suffix.lower()
+    if suffix in _UNREADABLE:
+        raise ValueError(f"{name}: {suffix} files cannot be read. Save or unpack it as CSV.")
+    if suffix == ".gz":
+        with file.open("rb") as stream:
+            stream.seek(max(0, file.stat().st_size - 4))
+            # A cut file ends in any number, but deflating never does better than 1,032 to 1.
+            size = min(int.from_bytes(stream.read(), "little"), 1032 * file.stat().st_size)
+        return [_Table(name, size, partial(_gunzip, file, size))]
+    if _is_zip(file):
+        return [
+            _Table(f"{name}/{each.filename}", each.file_size, partial(_unzip, file, each)) for each in _members(file)
+        ]
+    return [_Table(name, file.stat().st_size, file.read_bytes)]
+
+
+@contextmanager
+def _unpacking(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise ValueError(f"{file.name} is a truncated, damaged or encrypted archive ({error}).") from error
+
+
+def _gunzip(file: Path, size: int) -> bytes:
+    with _unpacking(file), igzip.open(file) as stream:
+        data: bytes = stream.read(size + 1)
+        if len(data) != size:
+            raise OSError("it is not as long as it says")
+    return data
+
+
+def _unzip(file: Path, member: zipfile.ZipInfo) -> bytes:
     # zlib's inflating and checksum would take half of the whole read, so ISA-L does both.
-    with zipfile.ZipFile(file) as archive, archive.open(member) as stream:
+    with _unpacking(file), zipfile.ZipFile(file) as archive, archive.open(member) as stream:
         vars(stream)["_expected_crc"] = None
         if member.compress_type == zipfile.ZIP_DEFLATED:
             vars(stream)["_decompressor"] = isal_zlib.decompressobj(-15)
         data = stream.read(member.file_size + 1)
-    if isal_zlib.crc32(data) != member.CRC:
-        raise zipfile.BadZipFile(f"the checksum of {member.filename} is wrong")
+        if isal_zlib.crc32(data) != member.CRC:
+            raise zipfile.BadZipFile(f"the checksum of {member.filename} is wrong")
     return data
 
 
-def _files(path: Path) -> list[Path]:
+def _files(path: Path) -> list[tuple[str, Path]]:
+    """Each file with its name. Inside a folder that holds the way to it, which may name the pair."""
     if not path.exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
     if not path.is_dir():
-        return [path]
-    names = _tables(
-        [each.relative_to(path).as_posix() for each in path.rglob("*") if each.is_file()], (*_TABLES, ".zip")
-    )
+        return [(path.name, path)]
+    inside = [each.relative_to(path).as_posix() for each in path.rglob("*") if each.is_file()]
+    names = _wanted(inside, (*_TABLES, ".zip", ".gz", *_UNREADABLE), reports="dat_*.txt")
     if not names:
         raise ValueError(f"The folder {path} holds no CSV, text, Parquet or zip files.")
-    return [path / name for name in names]
+    return [(f"{path.resolve().name}/{name}", path / name) for name in names]
 
 
-def _tables(names: list[str], suffixes: tuple[str, ...]) -> list[str]:
+def _wanted(names: list[str], suffixes: tuple[str, ...], reports: str) -> list[str]:
+    """A name that matches `reports` and stands beside a CSV file is HistData's status report."""
     paths = {name: PurePosixPath(name.lower()) for name in names}
     every = set(paths.values())
     return sorted(
@@ -75,8 +108,8 @@ def _tables(names: list[str], suffixes: tuple[str, ...]) -> list[str]:
         for name, path in paths.items()
         if path.suffix in suffixes
         and not path.name.startswith("readme")
-        and not any(part.startswith((".", "__macosx")) for part in path.parts)
-        and not (path.suffix == ".txt" and path.with_suffix(".csv") in every)  # HistData's status report
+        and not any(part.startswith((".", "~$", "__macosx")) for part in path.parts)
+        and not (path.match(reports) and path.with_suffix(".csv") in every)
     )
 
 
@@ -88,7 +121,7 @@ def _is_zip(file: Path) -> bool:
 def _members(file: Path) -> list[zipfile.ZipInfo]:
     try:
         with zipfile.ZipFile(file) as archive:
-            members = [archive.getinfo(name) for name in _tables(archive.namelist(), _TABLES)]
+            members = [archive.getinfo(name) for name in _wanted(archive.namelist(), _TABLES, reports="*.txt")]
     except (zipfile.BadZipFile, OSError) as error:
         raise ValueError(f"{file.name} is a truncated or damaged zip archive. Download it again.") from error
     if not members:

@@ -19,15 +19,30 @@ from kerasrl_fx.data.table import Table
 
 _STAMP = r"^\s*(?P<date>\d{8}|.+?)(?:[ T_,]+|\b)(?P<time>\d{1,2}:\d\d.*?|)\s*$"
 _COMPACT = r"^\s*(?P<date>(?:19|20)\d\d[01]\d[0-3]\d)[ T_]?(?P<time>\d{4}|\d{6}|\d{9}|\d{6}Z|)\s*$"
+# Hours east of UTC, for the abbreviations that mean only one thing in FX data.
+_ZONES = {
+    "Z": 0,
+    "UTC": 0,
+    "GMT": 0,
+    "JST": 9,
+    "EST": -5,
+    "EDT": -4,
+    "BST": 1,
+    "CET": 1,
+    "CEST": 2,
+    "EET": 2,
+    "EEST": 3,
+}
 _TIME = (
     r"(?i)^(?P<hour>\d{1,2}):?(?P<minute>\d\d)(?::?(?P<second>\d\d)[.,:]?(?P<fraction>\d*))?\s*(?P<half>[AP]M|)\s*"
-    r"(?P<zone>Z|UTC|GMT|JST|)\s*(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d|))?$"
+    rf"(?P<zone>{'|'.join(_ZONES)}|)\s*(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d|))?$"
 )
 
 
 class Stamps(NamedTuple):
     times: np.ndarray
     in_utc: bool  # otherwise on the file's own clock
+    since_1970: bool = False
 
 
 def read_stamps(table: Table, dayfirst: bool | None) -> Stamps:
@@ -46,7 +61,7 @@ def read_stamps(table: Table, dayfirst: bool | None) -> Stamps:
     if pa.types.is_timestamp(date.type) and time is None:
         return Stamps(date.cast(pa.timestamp("ns", date.type.tz)).cast(pa.int64()).to_numpy(), date.type.tz is not None)
 
-    date = date.cast(pa.string())
+    date = _with_colons(date.cast(pa.string()))
     first = date[0].as_py().strip()
     compact = re.match(_COMPACT, first)
     if re.fullmatch(r"[\d.,]+", first) and not compact and len(re.findall(r"[.,]", first)) < 2:
@@ -58,9 +73,16 @@ def read_stamps(table: Table, dayfirst: bool | None) -> Stamps:
         days = helper.submit(_days, table, date, dayfirst)
         if time is None:
             return Stamps(days.result(), False)
-        distinct, codes = _distinct(time.cast(pa.string()).fill_null(""))
-        times, in_utc = _times(table, distinct, lambda code: np.argmax(codes == code))
-        return Stamps(days.result() + times.take(codes), in_utc)
+        distinct, codes = _distinct(_with_colons(time.cast(pa.string()).fill_null("")))
+        of_day = _times(table, distinct, lambda code: np.argmax(codes == code))
+        return Stamps(days.result() + of_day.times.take(codes), of_day.in_utc)
+
+
+def _with_colons(texts: Any) -> Any:
+    """9時05分 as 9:05."""
+    if "時" not in texts[0].as_py():
+        return texts
+    return pc.replace_substring_regex(pc.replace_substring_regex(texts, r"[時分](\d)", r":\1"), "[分秒]", "")
 
 
 def _joined(columns: dict[str, Any], roles: tuple[str, ...], glue: str) -> Any:
@@ -76,7 +98,7 @@ def _counted(table: Table, text: Any) -> Stamps:
         return Stamps(np.rint((values - 25_569) * 86_400).astype(np.int64) * 10**9, False)
     for per_second in (1, 10**3, 10**6, 10**9):
         if values.min() / per_second > 3e7 and values.max() / per_second < 4e9:
-            return Stamps(np.rint(values / per_second * 1000).astype(np.int64) * 10**6, True)
+            return Stamps(np.rint(values / per_second * 1000).astype(np.int64) * 10**6, False, since_1970=True)
     raise table.fail(0, f"{text[0].as_py()!r} is not a date.")
 
 
@@ -177,6 +199,7 @@ def _times(table: Table, distinct: Any, row_of: Any) -> Stamps:
         raise table.fail(row_of(wrong.argmax()), f"{distinct[wrong.argmax()].as_py()!r} is not a time of day.")
     if has_zone.any() and not has_zone.all():
         raise table.fail(row_of(has_zone.argmin()), "this stamp has no UTC offset, while others have one.")
-    hour = np.where(among("half", ""), hour, hour % 12 + 12 * among("half", "PM")) - 9 * among("zone", "JST")
+    hour = np.where(among("half", ""), hour, hour % 12 + 12 * among("half", "PM"))
+    hour -= sum(east * among("zone", name) for name, east in _ZONES.items() if east and has_zone[0])
     offset = np.where(among("sign", "-"), -1, 1) * (number("hours") * HOUR + number("minutes") * MINUTE)
     return Stamps(hour * HOUR + minute * MINUTE + second * 10**9 + number("fraction") - offset, bool(has_zone[0]))

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -105,6 +106,11 @@ def _is_data(cells: list[str]) -> bool:
     return len(cells) >= 3 and numbers >= 2 and digits >= 8
 
 
+def _opening(line: str) -> str:
+    """Whether a line begins with a word or a number. Rows of prices all begin alike, unlike titles and footers."""
+    return "word" if re.match(r"\W*[^\W\d]", line) else "number"
+
+
 def _find_separator(lines: list[str]) -> tuple[str, list[list[str]], list[int]]:
     """The first separator under which most lines with decimals are data, the cells, and which lines those are."""
     with_decimals = sum(bool(re.search(r"\d[.,]\d", line)) for line in lines[len(lines) // 2 :])
@@ -112,7 +118,8 @@ def _find_separator(lines: list[str]) -> tuple[str, list[list[str]], list[int]]:
         grid = [_split(line, separator) for line in lines]
         samples = [place for place, cells in enumerate(grid) if _is_data(cells)]
         if samples and 2 * len(samples) > with_decimals - 2:
-            return separator, grid, samples
+            usual = Counter(_opening(lines[place]) for place in samples).most_common(1)[0][0]
+            return separator, grid, [place for place in samples if _opening(lines[place]) == usual]
     raise ValueError("no rows of prices were found. Each needs a date and at least two prices.")
 
 
@@ -144,18 +151,19 @@ def _text_table(name: str, data: bytes, columns: Columns) -> Table:
     prices = [grid[row][place] for row in samples for place in places if place < len(grid[row])]
     decimal = "," if any(cell.rfind(",") > cell.rfind(".") for cell in prices) else "."
     table = Table(name, layout, {}, np.zeros(0, int), "\n".join(lines[:start]), decimal)
-    _parse(table, data, separator, start, width, header)
+    _parse(table, data, separator, start, grid[samples[0]], header)
     return table
 
 
-def _parse(table: Table, data: bytes, separator: str, start: int, width: int, header: list[str]) -> None:
-    roles = table.layout.roles
+def _parse(table: Table, data: bytes, separator: str, start: int, first: list[str], header: list[str]) -> None:
+    roles, width = table.layout.roles, len(first)
     skipped: list[int] = []
     ragged: list[Any] = []
 
     def skip(row: Any) -> str:
         # Blank lines, notes and footers hold no prices. A row with prices is never dropped silently.
-        (ragged if re.search(r"\d[.,:]\d", row.text) and row.text.count(separator) else skipped).append(row.number)
+        priced = re.search(r"\d[.,:]\d", row.text) and separator in row.text
+        (ragged if priced and _opening(row.text) == _opening(" ".join(first)) else skipped).append(row.number)
         return "skip"
 
     def read(strict: bool) -> Any:

@@ -1,6 +1,7 @@
 """`backtest`: any agent, or a plain function, over every episode of some bars."""
 
 import inspect
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -25,10 +26,14 @@ def backtest(
 ) -> Statement:
     """Trade every episode once, without exploration, and return equity, ledger and metrics.
 
-    `agent` is one of ours, one of keras-rl2's, or a function from an observation (and `info`, if it
-    takes two arguments) to an action. `options` are `FXEnv`'s. An agent from `train` brings its own,
+    `agent` is one of ours or its file, one of keras-rl2's, or a function from an observation (and `info`,
+    if it takes two arguments) to an action. `options` are `FXEnv`'s. An agent from `train` brings its own,
     and refuses its training days. Bars before `from_day` only warm up the features.
     """
+    if isinstance(agent, str | os.PathLike):
+        from kerasrl_fx.experiment.loading import load
+
+        agent = load(agent)
     setup: Setup | None = getattr(agent, "attachments", {}).get("setup")
     market = setup.market(bars, **options) if setup and not isinstance(bars, Market) else Market.of(bars, **options)
     if from_day or to_day:

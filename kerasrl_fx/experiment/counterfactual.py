@@ -11,6 +11,7 @@ from rl.core import Processor
 from rl.memory import Memory
 
 from kerasrl_fx.agents.experience import Batch, Transitions
+from kerasrl_fx.experiment.unwrapping import market_behind
 from kerasrl_fx.market import broker, kernels
 from kerasrl_fx.market.desk import Desk
 from kerasrl_fx.policies.decider import Decider
@@ -28,9 +29,8 @@ class CounterfactualMemory(Memory):
 
     def __init__(self, env: Any, window_length: int = 1) -> None:
         super().__init__(window_length)
-        env = getattr(env, "unwrapped", env)
-        self.market, self.continuous = env.market, env.continuous
-        market = self.market
+        self.market = market = market_behind(env, "CounterfactualMemory")
+        self.continuous = env.unwrapped.continuous
         # Each decision bar, with its episode's first and last, and the latest bar at which an order would fill.
         episodes = [(first, last) for first, last in market.episodes if last - first >= window_length]
         if not episodes:
@@ -52,12 +52,19 @@ class CounterfactualMemory(Memory):
 
     def add(self, transitions: Transitions, agent: Any) -> None:
         """What was really done adds nothing to what can be asked."""
-        trained = getattr(getattr(agent.training_env, "unwrapped", None), "market", self.market)
-        if self.market.times[-1] > trained.times[-1] or self.market.rules != trained.rules:
-            raise ValueError(
-                "CounterfactualMemory has later bars or other rules than the environment being fitted. Build it "
-                "from that."
-            )
+        env = agent.training_env
+        if agent.continuous != self.continuous:
+            raise ValueError(f"For this agent, CounterfactualMemory needs an FXEnv with continuous={agent.continuous}.")
+        if hasattr(getattr(env, "unwrapped", None), "market"):
+            own, trained = self.market, market_behind(env, "CounterfactualMemory")
+            if own.times[-1] > trained.times[-1] or (own.rules, own.feature_names) != (
+                trained.rules,
+                trained.feature_names,
+            ):
+                raise ValueError(
+                    "CounterfactualMemory has later bars, other rules or other features than the environment being "
+                    "fitted. Build it from that."
+                )
 
     def append(self, *args: Any, **kwargs: Any) -> None:
         raise ValueError("CounterfactualMemory needs the agents in kerasrl_fx.agents, which run on Keras 3.")

@@ -1,13 +1,17 @@
 """All that decides a run's results, so that a folder can tell its own run from another."""
 
+import dataclasses
 import functools
 import hashlib
 import inspect
+from argparse import Namespace
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import joblib
 import numpy as np
+import pandas as pd
 
 from kerasrl_fx.experiment.settings import Settings
 from kerasrl_fx.experiment.strategies import Strategy
@@ -26,22 +30,22 @@ def _own_code(strategy: Strategy) -> dict[str, str]:
     return {"spec": strategy.spec} | {role: code_identity(code) for role, code in given.items() if code is not None}
 
 
-def code_identity(code: Any, depth: int = 3) -> str:
+def code_identity(code: Any, depth: int = 4) -> str:
     """A name for the user's function or policy that changes with its source and with the values that it holds."""
     if isinstance(code, int | float | str | None):
         return repr(code)
-    if isinstance(code, tuple):
-        return repr([code_identity(each, depth) for each in code])
-    if isinstance(code, np.ndarray | np.generic):
+    if isinstance(code, np.ndarray | np.generic | pd.DataFrame | pd.Series | set):
         return str(joblib.hash(code))
     held: Mapping[Any, Any] = {}
-    if isinstance(code, functools.partial):
+    if isinstance(code, tuple | list | dict):
+        held = code if isinstance(code, dict) else dict(enumerate(code))
+    elif isinstance(code, functools.partial):
         held = {"function": code.func, "args": code.args, **code.keywords}
     elif inspect.isfunction(code):
         seen = inspect.getclosurevars(code)
         held = {**seen.nonlocals, **seen.globals, "defaults": code.__defaults__, **(code.__kwdefaults__ or {})}
-    elif hasattr(code, "select_action") and not isinstance(code, type):
-        held = vars(code)
+    elif not isinstance(code, type) and (hasattr(code, "select_action") or _is_settings(code)):
+        held = getattr(code, "__dict__", {})
     named = code if hasattr(code, "__name__") else type(code)
     try:
         source = "" if inspect.ismodule(named) else inspect.getsource(named)
@@ -49,3 +53,7 @@ def code_identity(code: Any, depth: int = 3) -> str:
         source = ""
     parts = [source, *(f"{name}={code_identity(value, depth - 1)}" for name, value in held.items() if depth)]
     return f"{named.__name__} ({hashlib.sha256(' '.join(parts).encode()).hexdigest()[:8]})"
+
+
+def _is_settings(value: Any) -> bool:
+    return dataclasses.is_dataclass(value) or isinstance(value, SimpleNamespace | Namespace)

@@ -43,6 +43,8 @@ class Run:
     @classmethod
     def of(cls, settings: Settings, bars: pd.DataFrame, market: Market) -> "Run":
         folds = plan(market.dates, settings.walk)
+        if market.bar_size >= clock.DAY and market.rules.action_mode == "order" and len(folds) > 1:
+            raise ValueError("On daily bars a position passes from fold to fold, so order sizes need --folds 1.")
         return cls(
             settings,
             folds,
@@ -61,8 +63,11 @@ def _trading_terms(market: Market, has_spread: bool, test_days: int) -> dict[str
         spread = f"the data's own, and {DEFAULT_SPREAD_PIPS:g} pip where it has none"
     else:
         spread = f"{DEFAULT_SPREAD_PIPS:g} pip, assumed"
-    endless = market.bar_size >= clock.DAY or rules.episode_days == "all"
-    days = test_days if endless else min(int(rules.episode_days), test_days)
+    if market.bar_size >= clock.DAY:
+        overnight, length = True, "one over all the folds"
+    else:
+        days = test_days if rules.episode_days == "all" else rules.episode_days
+        overnight, length = days > 1, counted(days, "trading day")
     swap = f"{rules.swap_long_pips:g} pips a day long, {rules.swap_short_pips:g} short, on positions held overnight"
     actions = "orders" if rules.action_mode == "order" else "positions"
     ending = "closed out with costs" if rules.close_at_end else "left open and marked to market"
@@ -70,8 +75,8 @@ def _trading_terms(market: Market, has_spread: bool, test_days: int) -> dict[str
         "Pair": market.pair,
         "Spread": spread,
         "Other costs": f"commission {rules.commission_pips:g} and slippage {rules.slippage_pips:g} pips each way",
-        "Swap": swap if days > 1 else "none: no position is held overnight",
+        "Swap": swap if overnight else "none: no position is held overnight",
         "Size": f"{actions} of up to {rules.max_lots} lots of {rules.lot_size:,}",
         "Fills": "at the next bar's open" + (", and none from 16:50 to 18:15 New York" if market.has_break else ""),
-        "Episodes": f"{counted(days, 'trading day')}, {ending}",
+        "Episodes": f"{length}, {ending}",
     }

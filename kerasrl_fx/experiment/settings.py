@@ -3,9 +3,8 @@
 import dataclasses
 import datetime
 import math
-import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -75,6 +74,12 @@ class Data:
     edge_strength: float = 0.2
     market_seed: int = 0
 
+    def __post_init__(self) -> None:
+        self._edge()  # a misspelling is an error with files too
+
+    def _edge(self) -> Edge | None:
+        return None if self.edge == "none" else Edge(self.edge, self.edge_strength)
+
     def bars(self, frame: pd.DataFrame | None, days: int) -> pd.DataFrame:
         options: dict[str, Any] = {
             name: getattr(self, name) for name in ("pair", "tz", "timeframe", "columns", "dayfirst")
@@ -82,8 +87,7 @@ class Data:
         if frame is None and not self.files:
             if self.from_python:
                 raise ValueError("These settings are from a run on a DataFrame. Give the bars again.")
-            edge = None if self.edge == "none" else Edge(self.edge, self.edge_strength)
-            frame = synthetic_bars(days, seed=self.market_seed, edge=edge)
+            frame = synthetic_bars(days, seed=self.market_seed, edge=self._edge())
         return as_bars(self.files if frame is None else frame, **options)
 
 
@@ -115,19 +119,27 @@ class Settings:
             _overlay(tables, _read_toml(config))
         given = _by_section(options | _source(files))
         listed = tables["run"].pop("strategies", default_strategies)
-        walk, data, account = (_build(name, tables[name] | given[name]) for name in ("run", "data", "account"))
+        data, account = (_build(name, tables[name] | given[name]) for name in ("data", "account"))
+        one_episode = {} if account.episode_days == "all" else {"test_days": account.episode_days}
+        walk = _build("run", one_episode | tables["run"] | given["run"])
+        own_tables = {_in_any_order(name): table for name, table in tables["strategy"].items()}
 
         def settled(strategy: Strategy) -> Strategy:
-            from_file = tables["learning"] | tables["strategy"].get(strategy.name, {})
+            from_file = tables["learning"] | own_tables.get(_in_any_order(strategy.name), {})
             values = strategy.defaults() | from_file | given["learning"] | dict(strategy.settings)
             return strategy.with_settings(dataclasses.asdict(_build("learning", values)))
 
         chosen = tuple(map(settled, _learners(listed if strategies is None else strategies)))
         for name in set(tables["strategy"]) - {strategy.name for strategy in chosen}:
-            Strategy(name)  # a misspelt name would otherwise be ignored
+            Strategy(name)  # a misspelling would otherwise be ignored
+            _build("learning", tables["strategy"][name])
         return cls(walk, data, account, chosen)
 
     def __post_init__(self) -> None:
+        if self.account.episode_days != "all" and self.account.episode_days > self.walk.test_days:
+            raise ValueError(
+                f"An episode of {self.account.episode_days} days does not fit into test_days={self.walk.test_days}."
+            )
         names = [*(strategy.name for strategy in self.strategies), *BASELINES, "optimum"]
         for strategy in self.strategies:
             if names.count(strategy.name) > 1:
@@ -171,6 +183,10 @@ def _overlay(tables: Tables, layer: Tables) -> None:
         tables[name] |= table
 
 
+def _in_any_order(name: str) -> tuple[str, ...]:
+    return tuple(sorted(name.split("+")))
+
+
 def _by_section(options: Mapping[str, Any]) -> Tables:
     tables: Tables = defaultdict(dict)
     for key, value in options.items():
@@ -189,14 +205,17 @@ def _source(files: Any) -> dict[str, Any]:
 
 
 def _absolute(files: Any, folder: Path) -> list[str]:
-    listed = [files] if isinstance(files, str | os.PathLike) else files
-    return [str((folder / Path(str(file)).expanduser()).absolute()) for file in listed]
+    return [str((folder / Path(str(file)).expanduser()).absolute()) for file in _listed(files)]
 
 
 def _learners(strategies: Any) -> list[Strategy]:
     """Baselines may be listed, but every run has them anyway."""
-    listed = [strategies] if isinstance(strategies, str | Strategy) else strategies
-    return [each if isinstance(each, Strategy) else Strategy(str(each)) for each in listed if each not in BASELINES]
+    learners = [each for each in _listed(strategies) if each not in BASELINES]
+    return [each if isinstance(each, Strategy) else Strategy(str(each)) for each in learners]
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def _fields(section: str) -> list[str]:

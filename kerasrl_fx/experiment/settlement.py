@@ -1,7 +1,10 @@
 """Turns the decisions of folds and baselines into statements over the test days."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
+from kerasrl_fx.data import clock
 from kerasrl_fx.experiment.folds import Fold
 from kerasrl_fx.experiment.jobs import Done, fold_seed
 from kerasrl_fx.market.market import Market
@@ -18,7 +21,16 @@ class Settlement:
             test = market.between(fold.test_from, fold.test_to)
             self.starts[fold.test_from] = start = int(np.searchsorted(market.times, test.times[0]))
             self.episodes[fold.test_from] = test.episodes + start
-        self.all_episodes = np.concatenate(list(self.episodes.values()))
+        self.all_episodes = self._episodes_of(self.episodes)
+
+    def _episodes_of(self, days: Iterable[str]) -> np.ndarray:
+        """On daily bars, positions pass from fold to fold. Closing between them would dodge swap, and reopening
+        at the next open would collect the rollover dip."""
+        episodes = np.concatenate([self.episodes[day] for day in days])
+        if self.market.bar_size < clock.DAY:
+            return episodes
+        apart = episodes[1:, 0] != episodes[:-1, 1]
+        return np.stack([episodes[np.append(True, apart), 0], episodes[np.append(apart, True), 1]], axis=1)
 
     def settle(self, lots: np.ndarray, episodes: np.ndarray | None = None) -> Statement:
         episodes = self.all_episodes if episodes is None else episodes
@@ -31,7 +43,7 @@ class Settlement:
             # Nothing is decided at a fold's last bar, which on daily bars is the next fold's first.
             start, decisions = self.starts[done.key[2]], done.lots[:-1]
             lots[start : start + len(decisions)] = decisions
-        return self.settle(lots, np.concatenate([self.episodes[day] for day in days])) if days else None
+        return self.settle(lots, self._episodes_of(days)) if days else None
 
     def baseline(self, name: str, seed: int) -> Statement:
         rules, lots = self.market.rules, np.zeros(len(self.market.tape))

@@ -11,6 +11,7 @@ import pandas as pd
 
 from kerasrl_fx.data import clock, features
 from kerasrl_fx.data.layouts import OHLC
+from kerasrl_fx.data.own_features import OWN_HISTORY, own_features
 from kerasrl_fx.data.reader import as_bars
 from kerasrl_fx.data.recent import RecentBars
 from kerasrl_fx.experiment.loading import load
@@ -33,13 +34,11 @@ class Trader:
             raise ValueError("A Trader needs an agent from kerasrl_fx.train, which carries its features and rules.")
         setup: Setup = agent.attachments["setup"]
         if not setup.short_memory:
-            raise ValueError(
-                f"A Trader keeps {features.OWN_HISTORY:,} bars, and this agent's features depend on older ones."
-            )
+            raise ValueError(f"A Trader keeps {OWN_HISTORY:,} bars, and this agent's features depend on older ones.")
         agent.training = False
         self.agent, self.setup = copy.copy(agent), setup  # the copy shares the networks, but has its own episode
         self._pip = setup.rules.pip(setup.pair)
-        kept = features.HISTORY if setup.features is None else features.OWN_HISTORY
+        kept = features.HISTORY if setup.features is None else OWN_HISTORY
 
         saved = copy.deepcopy(agent.attachments.get("trader", {}))
         self.bars: RecentBars = saved.get("bars", RecentBars(setup.bar_size, kept))
@@ -48,7 +47,10 @@ class Trader:
         if history is not None:
             if len(self.bars):
                 raise ValueError("A saved Trader has its history already. Give it the bars that it missed with step().")
-            self.bars = self.bars.with_history(as_bars(history))
+            history = as_bars(history)
+            if history.attrs.get("pair") not in (None, setup.pair):
+                raise ValueError(f"The agent was trained on {setup.pair}, but the history is {history.attrs['pair']}.")
+            self.bars = self.bars.with_history(history)
         if setup.features is None and len(self.bars) < kept:
             warnings.warn(
                 f"The features are not yet as in training: give at least {kept:,} bars as history=.", stacklevel=2
@@ -76,7 +78,7 @@ class Trader:
             # Only the last row is read, and it depends on its own spread and time alone.
             spreads, times = np.full(len(bars), spread), np.full(len(bars), closes_at)
             return np.asarray(features.default_features(bars.columns["close"], spreads, times)[-1])
-        row = features.own_features(bars.frame, self.setup.features).to_numpy(np.float32)[-1]
+        row = own_features(bars.frame, self.setup.features).to_numpy(np.float32)[-1]
         return np.asarray(self.setup.scaling(row) if self.setup.scaling else row)
 
     def save(self, path: PathLike) -> None:

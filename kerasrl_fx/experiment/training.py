@@ -8,7 +8,8 @@ import numpy as np
 from rl.callbacks import Callback
 
 from kerasrl_fx.compat.startup import release_memory
-from kerasrl_fx.data.features import Scaling, has_short_memory
+from kerasrl_fx.data.features import Scaling
+from kerasrl_fx.data.own_features import has_short_memory
 from kerasrl_fx.experiment import builders
 from kerasrl_fx.experiment.preparation import prepare
 from kerasrl_fx.experiment.setup import Setup

@@ -74,12 +74,18 @@ def tune(
     """
     optuna = checks.extra("optuna", "tune")
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    checks.whole("trials", trials)
+    trials, search_folds = checks.whole("trials", trials), checks.whole("search_folds", search_folds)
     settings, frame, market = prepare(
         bars, strategy, features, reward, search_folds, default_strategies=[MAIN_STRATEGY], **options
     )
     chosen, workers = settings.only_strategy("tune"), Workers(jobs, dask)
     earlier = market.between(market.dates[0], plan(market.dates, settings.walk)[0].train_to)
+    needed = settings.walk.train_days + search_folds * settings.walk.test_days
+    if len(earlier.dates) < needed:
+        raise ValueError(
+            f"The search needs {needed} trading days before the final folds, and has {len(earlier.dates)}. "
+            "Bring more data, or lower --search-folds, --folds or --train-days."
+        )
     folds = plan(earlier.dates, dataclasses.replace(settings.walk, folds=search_folds, from_day=None, to_day=None))
     earlier = earlier.between(folds[0].train_from, folds[-1].test_to)
     search = {"folds": search_folds, "space": code_identity(space)}

@@ -11,6 +11,7 @@ from scipy import special
 from kerasrl_fx import checks
 from kerasrl_fx.agents.callbacks import Evaluation
 from kerasrl_fx.experiment.backtest import play
+from kerasrl_fx.experiment.unwrapping import market_behind
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.market.statement import profits
 from kerasrl_fx.storage import storable
@@ -32,7 +33,7 @@ class StandAside(Policy):
 
 
 class Validation(Evaluation):
-    """A callback. `env` holds days that come after the training days, with the same rules and features.
+    """A callback. `env` holds days that come after the training days.
 
     Every `interval` steps the agent trades them. It ends with the weights that earned most, and with
     a test policy that stays flat unless a one-sided t-test on their profit per bar passes at
@@ -41,31 +42,28 @@ class Validation(Evaluation):
 
     def __init__(self, env: Any, interval: int, significance: float = 0.05) -> None:
         super().__init__(env, interval)
-        self.market = env if isinstance(env, Market) else env.unwrapped.market
+        self.market = market_behind(env, "Validation")
         self.significance = checks.number("significance", significance, 0, 1)
         self._pieces = _cut(self.market)
 
     def on_train_begin(self, logs: Any = None) -> None:
         super().on_train_begin(logs)
-        for source in (getattr(self.env, "unwrapped", None), getattr(self.model, "memory", None)):
-            trained = getattr(source, "market", None)
-            if (
-                trained
-                and trained.synthetic == self.market.synthetic
-                and np.isin(trained.dates, self.market.dates).any()
-            ):
+        sources: list[Any] = [
+            *(getattr(env, "unwrapped", None) for env in self.training_envs),
+            getattr(self.model, "memory", None),
+        ]
+        for trained in (source.market for source in sources if hasattr(source, "market")):
+            if trained.synthetic == self.market.synthetic and np.isin(trained.dates, self.market.dates).any():
                 raise ValueError("The validation days overlap the days of the training environment or memory.")
         if isinstance(self.model.test_policy, StandAside):
             self.model.test_policy = self.model.test_policy.replaced
         self.t_statistics: dict[int, float] = {}
 
     def score(self) -> float:
-        actions = play(self.model, self.market, self._pieces)
+        step, actions = self.model.step, play(self.model, self.market, self._pieces)
         pnl = profits(self.market, actions, self.model.continuous, self._pieces)
-        self._nb_bars = len(pnl)
-        self.t_statistics[self.model.step] = (
-            pnl.mean() / pnl.std(ddof=1) * math.sqrt(len(pnl)) if len(pnl) > 1 and pnl.std() else 0.0
-        )
+        spread = pnl.std(ddof=1) if len(pnl) > 1 else 0.0
+        self._nb_bars, self.t_statistics[step] = len(pnl), pnl.mean() / spread * math.sqrt(len(pnl)) if spread else 0.0
         return float(pnl.sum())
 
     def on_train_end(self, logs: Any = None) -> None:
@@ -73,10 +71,8 @@ class Validation(Evaluation):
             self.evaluate()
         super().on_train_end(logs)
         self.t_statistic = self.t_statistics[self.best_step] if self.best_step is not None else 0.0
-        chance = (
-            special.stdtr(self._nb_bars - 1, -self.t_statistic) * len(self.scores) if self.t_statistic > 0 else math.inf
-        )
-        self.stood_aside = not chance <= self.significance
+        chance = special.stdtr(self._nb_bars - 1, -self.t_statistic) * len(self.scores)
+        self.stood_aside = not (self.t_statistic > 0 and chance <= self.significance)
         if self.stood_aside:
             self.model.test_policy = StandAside(self.model.test_policy)
 

@@ -40,6 +40,7 @@ FILL = np.dtype(
 )
 REASONS = ("order", "stop_loss", "take_profit", "margin", "episode_end", "swap")
 ORDER, STOP_LOSS, TAKE_PROFIT, MARGIN, EPISODE_END, SWAP = range(len(REASONS))
+_NOT_REACHED = -np.inf
 
 # Nothing compiled this way allocates, and counting references to arrays would cost more than a step.
 _OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "_nrt": False, "forceinline": True}
@@ -73,7 +74,7 @@ def step(terms: Any, decided: Any, bar: Any, account: Any, lots: float, ledger: 
     # A gap that has just forced the position out must not be undone by the decision to hold it.
     stale = before != held and target * held > 0
     if target != before and decided.takes_orders and bar.tradable and not stale:
-        units = _affordable(terms, bar, account, target) - before
+        units = affordable(terms, account, target, bar.open, bar.spread) - before
         if units != 0:
             _fill(terms, bar, account, units, bar.open, np.nan, ORDER, ledger)
     ordered = account.position - before
@@ -98,12 +99,12 @@ def _equity(account: Any, bid: float, spread: float) -> Any:
 
 
 @compiled
-def _affordable(terms: Any, bar: Any, account: Any, target: float) -> float:
+def affordable(terms: Any, account: Any, target: float, bid: float, spread: float) -> float:
     """`target`, or as much of it as the leverage allows. Reducing a position is always allowed."""
-    buying_power = _equity(account, bar.open, bar.spread) * terms.leverage
-    if terms.leverage == np.inf or abs(target) * (bar.open + bar.spread) <= buying_power:
+    buying_power = _equity(account, bid, spread) * terms.leverage
+    if terms.leverage == np.inf or abs(target) * (bid + spread) <= buying_power:
         return target
-    most = np.floor(buying_power / (bar.open + bar.spread) / terms.lot) * terms.lot
+    most = np.floor(buying_power / (bid + spread) / terms.lot) * terms.lot
     side = np.sign(target)
     return float(side * min(abs(target), max(most, side * account.position, 0.0)))
 
@@ -113,34 +114,30 @@ def _protect(terms: Any, bar: Any, account: Any, low: float, high: float, ledger
     """Close the position if the bid, moving from the open through `low` and `high`, forces it out."""
     # Exit prices times the side, so that lower is worse for longs and shorts alike.
     side = 1.0 if account.position > 0 else -1.0
-    ask = bar.spread if side < 0 else 0.0
-    start, worst, best = (
-        side * (bar.open + ask),
-        side * ((low if side > 0 else high) + ask),
-        side * ((high if side > 0 else low) + ask),
-    )
-    size, touch = abs(account.position), 1e-7 * terms.pip
+    to_exit = bar.spread if side < 0 else 0.0  # a short leaves at the ask
+    start = side * (bar.open + to_exit)
+    worst, best = (low, high) if side > 0 else (-(high + to_exit), -(low + to_exit))
+    touch = 1e-7 * terms.pip
 
-    level, reason = -np.inf, MARGIN
-    if terms.leverage < np.inf and (account.cash + size * worst) * terms.leverage < terms.close_out * size * abs(worst):
-        level = -account.cash / (size * max(1 - side * terms.close_out / terms.leverage, 1e-12))
+    level, reason = _close_out_level(terms, account, side, worst), MARGIN
     if bar.tradable and terms.has_stops:
         stop, target = side * account.entry - terms.stop_loss, side * account.entry + terms.take_profit
         if worst <= stop + touch and stop >= level:
             level, reason = stop, STOP_LOSS
-        if level == -np.inf and best >= target - touch:
-            _fill(
-                terms,
-                bar,
-                account,
-                -account.position,
-                side * max(target, start) - ask,
-                side * target,
-                TAKE_PROFIT,
-                ledger,
-            )
-    if level > -np.inf:
-        _fill(terms, bar, account, -account.position, side * min(level, start) - ask, side * level, reason, ledger)
+        elif level == _NOT_REACHED and best >= target - touch:
+            level, reason = target, TAKE_PROFIT
+    if level != _NOT_REACHED:
+        reached = max(level, start) if reason == TAKE_PROFIT else min(level, start)  # a gap fills at the open
+        _fill(terms, bar, account, -account.position, side * reached - to_exit, side * level, reason, ledger)
+
+
+@compiled
+def _close_out_level(terms: Any, account: Any, side: float, worst: float) -> float:
+    """Where equity falls to the close-out share of the required margin, if that is before `worst`."""
+    size = abs(account.position)
+    if terms.leverage < np.inf and (account.cash + size * worst) * terms.leverage < terms.close_out * size * abs(worst):
+        return float(-account.cash / (size * max(1 - side * terms.close_out / terms.leverage, 1e-12)))
+    return _NOT_REACHED
 
 
 @compiled

@@ -10,15 +10,9 @@ import pandas as pd
 
 from kerasrl_fx import checks
 from kerasrl_fx.data import clock, pairs
-from kerasrl_fx.data.features import (
-    DEFAULT_NAMES,
-    Features,
-    Scaling,
-    check_no_lookahead,
-    default_features,
-    own_features,
-)
+from kerasrl_fx.data.features import DEFAULT_NAMES, Scaling, default_features
 from kerasrl_fx.data.layouts import OHLC
+from kerasrl_fx.data.own_features import Features, check_no_lookahead, own_features
 from kerasrl_fx.data.reader import as_bars
 from kerasrl_fx.data.synthetic import synthetic_bars
 from kerasrl_fx.market import broker, sessions
@@ -38,10 +32,11 @@ class Outcome(NamedTuple):
 
 
 def _pair_and_pip(bars: pd.DataFrame, given: str | None, rules: Rules) -> tuple[str, float]:
-    own = bars.attrs.get("pair") or ""
-    if not (given or own):
+    given = given or bars.attrs.get("pair")
+    if not given:
         raise ValueError('The data does not name its pair, which sets the pip size. Pass pair="USDJPY" (--pair).')
-    pair = pairs.normal_name(given or own)
+    pair = pairs.normal_name(given)
+    own = bars.attrs.get("source", {}).get("pair") or bars.attrs.get("pair") or pair
     pip = rules.pip(pair)
     if own.endswith("JPY") and pip < 0.01 and not rules.pip_size and bars["close"].iloc[0] > 20:
         raise ValueError(f"The bars are {own}. Trading them as {pair} would make every cost 100 times too low.")

@@ -39,10 +39,11 @@ class PaperAccount:
         return float(self.accounts["position"][0])
 
     def order(self, action: float) -> float:
-        """Carry out `action` on the next bar. Returns the position that it asks for, in units."""
-        self.action = action
-        units = kernels.lots_of(self.terms[0], action) * self.rules.lot_size
-        return float(units + (self.position if self.rules.action_mode == "order" else 0.0))
+        """Carry out `action` on the next bar. Returns the position in units, as far as leverage allows it now."""
+        self.action, terms, bar = action, self.terms[0], self.tape[1]
+        held = self.position if self.rules.action_mode == "order" else 0.0
+        wanted = held + kernels.lots_of(terms, action) * self.rules.lot_size
+        return float(broker.affordable(terms, self.accounts[0], wanted, bar["close"], bar["spread"]))
 
     def meet(self, opens: int, prices: Sequence[float], spread: float, features: np.ndarray) -> Turn | None:
         """Trade through the bar that opened at market time `opens`. None while no episode is running."""

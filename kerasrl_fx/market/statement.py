@@ -26,9 +26,7 @@ class Statement:
 
     history: pd.DataFrame
     ledger: pd.DataFrame
-    pip: float
-    full_position: int
-    synthetic: str | None
+    market: Market
 
     @property
     def equity(self) -> pd.Series:
@@ -49,7 +47,7 @@ class Statement:
     def metrics(self) -> dict[str, Any]:
         ledger, curve = self.ledger, np.append(0, self.history["pnl"].to_numpy().cumsum())
         units, net = float(ledger["units"].abs().sum()), float(curve[-1])
-        closes = ledger["closed_pnl"].dropna()
+        closes, rules = ledger["closed_pnl"].dropna(), self.market.rules
         return {
             "net_pnl": net,
             "realised_pnl": float(ledger["realised"].sum()),
@@ -57,22 +55,25 @@ class Statement:
             "swap": float(ledger["swap"].sum()),
             "trades": int(np.count_nonzero(ledger["units"])),
             "max_drawdown": float((np.maximum.accumulate(curve) - curve).max()),
-            "sharpe": sharpe(self.daily["net_pnl"].to_numpy()),
-            "turnover": units / self.full_position / max(len(self.daily), 1),
+            "sharpe": sharpe(self.daily["net_pnl"].to_numpy(), self.market.bar_size),
+            "turnover": units / (rules.lot_size * rules.max_lots) / max(len(self.daily), 1),
             "hit_rate": float((closes > 0).mean()) if len(closes) else None,
-            "break_even_spread_pips": (net + float(ledger["spread"].sum())) / (units / 2 * self.pip) if units else None,
+            "break_even_spread_pips": (net + float(ledger["spread"].sum())) / (units / 2 * self.market.pip)
+            if units
+            else None,
         }
 
     def __repr__(self) -> str:
         figures = {name: "-" if value is None else f"{value:,.2f}" for name, value in self.metrics.items()}
-        return (f"On {self.synthetic}:\n" if self.synthetic else "") + str(pd.Series(figures).to_string())
+        return (f"On {self.market.synthetic}:\n" if self.market.synthetic else "") + str(pd.Series(figures).to_string())
 
 
-def sharpe(daily_pnl: np.ndarray) -> float | None:
+def sharpe(daily_pnl: np.ndarray, bar_size: int = clock.DAY) -> float | None:
     """Annualised, flat days included. Undefined without variance."""
     if len(daily_pnl) < 2 or np.ptp(daily_pnl) < 1e-9:
         return None
-    return float(daily_pnl.mean() / daily_pnl.std(ddof=1) * math.sqrt(TRADING_DAYS_A_YEAR))
+    a_year = TRADING_DAYS_A_YEAR if bar_size <= clock.DAY else 52 * clock.WEEK / bar_size
+    return float(daily_pnl.mean() / daily_pnl.std(ddof=1) * math.sqrt(a_year))
 
 
 def _replay(
@@ -117,9 +118,7 @@ def settle(
     return Statement(
         pd.DataFrame(history, clock.index_of(market.times[bars])),
         ledger,
-        market.pip,
-        market.rules.lot_size * market.rules.max_lots,
-        market.synthetic,
+        market,
     )
 
 

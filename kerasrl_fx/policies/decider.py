@@ -4,25 +4,31 @@ A nest of limits, annealers and a choosing policy is unwrapped here, so that the
 the choice is made once and every limit hears the result.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
-from rl.policy import GreedyQPolicy, LinearAnnealedPolicy
+from rl.policy import GreedyQPolicy, LinearAnnealedPolicy, Policy
 
 from kerasrl_fx.policies import choice
 from kerasrl_fx.policies.limit_state import LimitState
 
-# True while a decider runs a third-party policy. A limit inside that policy then only passes the call on.
-deciding: ContextVar[bool] = ContextVar("deciding", default=False)
+# The limits that a decider applies while it runs a third-party policy. Inside that policy they only pass calls on.
+in_force: ContextVar[Sequence[Any] | None] = ContextVar("in_force", default=None)
 
 
 def nest(policy: Any) -> Iterator[Any]:
     """A policy and those inside it, outermost first."""
     while policy is not None:
         yield policy
-        policy = getattr(policy, "inner_policy", None)
+        policy = getattr(policy, "inner_policy", None) or _wrapped(policy)
+
+
+def _wrapped(policy: Any) -> Any:
+    """The limited policy that a user's wrapper holds, whatever it calls it."""
+    held = [each for each in getattr(policy, "__dict__", {}).values() if isinstance(each, Policy)]
+    return next((each for each in held if is_limit(each) or isinstance(each, LinearAnnealedPolicy)), None)
 
 
 def is_limit(policy: Any) -> bool:
@@ -136,10 +142,9 @@ class Decider:
             blocked = np.count_nonzero(wanted_move > np.maximum(radius, limit.dead_band))
             limit.tally += np.array([len(actions), blocked, changes])
 
-    @staticmethod
-    def _run(function: Any, *args: Any, **kwargs: Any) -> Any:
-        token = deciding.set(True)
+    def _run(self, function: Any, *args: Any, **kwargs: Any) -> Any:
+        token = in_force.set(self.limits.limits)
         try:
             return function(*args, **kwargs)
         finally:
-            deciding.reset(token)
+            in_force.reset(token)

@@ -11,7 +11,7 @@ from rl.util import get_object_config
 from kerasrl_fx import checks
 from kerasrl_fx.compat.own_agents import Driver
 from kerasrl_fx.policies import choice
-from kerasrl_fx.policies.decider import Decider, deciding, is_limit, nest
+from kerasrl_fx.policies.decider import Decider, in_force, is_limit, nest
 from kerasrl_fx.storage import storable
 
 _LONG_AGO = 2**40
@@ -85,7 +85,9 @@ class Limit(Policy):
         """Give `q_values=` for a discrete action, or `action=` for a continuous one."""
         if q_values is not None:
             kwargs["q_values"] = q_values
-        if deciding.get():
+        if (applied := in_force.get()) is not None:
+            if self not in applied:
+                raise ValueError(f"The agent cannot find this {type(self).__name__}. Put it around your own policy.")
             if self.inner_policy is not None:
                 return self.inner_policy.select_action(**kwargs)
             return np.argmax(kwargs["q_values"]) if "q_values" in kwargs else kwargs["action"]

@@ -1,6 +1,8 @@
 """What a keras-rl script expects of an agent."""
 
+import copy
 import json
+import pickle
 import threading
 
 import gym
@@ -9,7 +11,7 @@ import keras
 import numpy as np
 import pytest
 from gymnasium.vector import SyncVectorEnv
-from rl_helpers import Counter, Probe, Recorder, build, mlp, q_critic
+from rl_helpers import Counter, Probe, Recorder, build, linear, mlp, q_critic
 
 import kerasrl_fx
 from kerasrl_fx import agents
@@ -131,6 +133,7 @@ def test_several_inputs(processor, named):
     structured = (lambda a, b: {"a": a, "b": b}) if named else (lambda a, b: [a, b])
     agent = dqn_of(keras.Model(structured(*inputs), q), 2, processor=processor)
     assert learns(agent, OldApi(lambda t: structured(np.full(3, t), np.ones(1))))
+    assert agent.compute_q_values([structured(np.ones(3), np.ones(1))] * 2).shape == (2,)
 
 
 def test_ddpg_with_batch_norm_keeps_noise_in_bounds():
@@ -166,11 +169,13 @@ def test_processor_and_action_repetition():
     assert agent.memory.rewards.tolist() == [2 * (1 + 2), 2 * (3 + 4), 2 * 5]
 
 
-def test_forward_and_backward_by_hand():
+@pytest.mark.parametrize("resets", [True, False])
+def test_forward_and_backward_by_hand(resets):
     agent, env = dqn_of(mlp(1, 2)), Counter(3)
     agent.training = True
     for _ in range(4):
-        agent.reset_states()
+        if resets:
+            agent.reset_states()
         (observation, _), done = env.reset(), False
         while not done:
             observation, reward, done, _, _ = env.step(agent.forward(observation))
@@ -199,7 +204,8 @@ def test_all_seven_built_in_policies(kind):
         assert set(map(int, env.episodes[0])) == ({1} if type(policy) is builtin.GreedyQPolicy else {0, 1})
 
 
-def test_evaluation_keeps_the_best_and_early_stopping_stops(tmp_path):
+@pytest.mark.parametrize("own_backward", [False, True])
+def test_evaluation_keeps_the_best_and_early_stopping_stops(own_backward, tmp_path):
     class Scripted(agents.Evaluation):
         def score(self):
             super().score()
@@ -207,11 +213,45 @@ def test_evaluation_keeps_the_best_and_early_stopping_stops(tmp_path):
             return {30: 1, 60: 5}.get(self.model.step, 2)
 
     weights, agent = {}, build("dqn", 1)
+    if own_backward:
+        agent.backward = lambda reward, terminal: agents.DQNAgent.backward(agent, reward, terminal)
     evaluation = Scripted(Counter(), 30, 2, path=tmp_path / "best")
     agent.fit(Counter(), 999, callbacks=[evaluation, agents.EarlyStopping(evaluation, patience=2)], verbose=0)
     assert (agent.step, evaluation.best_step) == (120, 60)
     assert all(map(np.array_equal, agent.get_weights(), weights[60]))
     assert (tmp_path / "best").exists()
+    assert agent.memory.rewards.tolist() == [1, 2, 3, 4, 5] * 24
+
+
+def test_keras_callbacks_can_set_the_learning_rate():
+    agent, ends = build("dqn", 1), []
+    callbacks = [
+        keras.callbacks.LearningRateScheduler(lambda episode: 0.5**episode),
+        keras.callbacks.LambdaCallback(on_epoch_end=lambda episode, _: ends.append(episode)),
+    ]
+    agent.fit(Counter(), 15, callbacks=callbacks, verbose=0)
+    assert (ends, float(agent.optimizer.learning_rate)) == ([0, 1, 2], 0.25)
+
+
+@pytest.mark.parametrize("softmax", [keras.ops.softmax, keras.Sequential([layers.Softmax()])])
+def test_an_actor_may_end_in_any_softmax(softmax):
+    state = keras.Input((1, 1))
+    actor = keras.Model(state, softmax(linear([[0, 20]])(state)))
+    agent, env = agents.ReinforceAgent(2, actor, seed=0), Recorder(Counter(99))
+    agent.compile("sgd")
+    agent.fit(env, 50, verbose=0)
+    assert np.ravel(env.episodes).all()
+
+
+def test_what_scripts_do_with_policies_and_memories():
+    agent = build("dqn", 1)
+    agent.fit(Counter(), 30, verbose=0)
+    assert (copy.deepcopy(agent.policy).eps, agent.recent_observation) == (0.3, [5])
+    memory = agent.memory
+    memory, memory.rewards = pickle.loads(pickle.dumps((memory, memory.rewards)))
+    assert memory.nb_entries == 30
+    with pytest.raises(ValueError, match="read-only"):
+        memory.rewards[-1] = 0
 
 
 def test_ctrl_c_leaves_a_usable_agent():
@@ -266,6 +306,10 @@ def test_clear_errors():
     without_window = keras.Sequential([keras.Input((1,)), layers.Dense(2)])
     with pytest.raises(ValueError, match=r"Input\(shape=\(1, 1\)\)"):
         dqn_of(without_window).fit(Counter(), 5, verbose=0)
+    with pytest.raises(ValueError, match=r"Input\(shape=\(1, 1\)\)"):
+        dqn_of(keras.Sequential([layers.Dense(2)])).fit(Counter(), 5, verbose=0)
+    with pytest.raises(ValueError, match="memory_interval=1"):
+        build("dqn", 1, memory=agents.NStepMemory(9), memory_interval=2)
     with pytest.raises(ValueError, match="3 discrete actions"):
         build("dqn", 1, 3).fit(Counter(), 5, verbose=0)
     with pytest.raises(ValueError, match="bias its gradient"):
@@ -282,13 +326,14 @@ def test_overrides_in_a_subclass_are_honoured_and_its_attributes_saved(tmp_path)
 
     agent = Counting(mlp(1, 2), nb_actions=2, memory=SequentialMemory(99, window_length=1), nb_steps_warmup=2)
     agent.compile("adam")
-    agent.rewards = []
+    agent.rewards, agent._own = [], 7
     agent.fit(Counter(9), 6, nb_max_episode_steps=3, verbose=1)
     assert agent.rewards == [1, 2, 3, 0] * 2
     assert (agent.memory.rewards.tolist(), agent.memory.terminals.any()) == ([1, 2, 3] * 2, False)
     assert int(agent.optimizers[0].iterations) == 3
     agent.save(tmp_path / "agent")
-    assert kerasrl_fx.load(tmp_path / "agent", {"Counting": Counting}).rewards == agent.rewards
+    loaded = kerasrl_fx.load(tmp_path / "agent", {"Counting": Counting})
+    assert (loaded.rewards, loaded._own) == (agent.rewards, 7)
 
     ddpg, env = build("ddpg", 3), Recorder(Probe(lambda *_: 1.0, 5, continuous=True))
     ddpg.select_action = lambda state: np.array([0.25])

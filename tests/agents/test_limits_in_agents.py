@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from rl_helpers import CONTINUOUS, DISCRETE, Counter, Recorder, build
 
 from kerasrl_fx import FXEnv, backtest, synthetic_bars
+from kerasrl_fx.agents import Evaluation
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.policies import (
     ActionChangeLimitedPolicy,
@@ -130,6 +131,37 @@ def test_an_environments_mask_rules_acting_and_the_target(policy):
     assert env.episodes == [[0, 1, 0, 1]] * 2
     batch, _ = agent.memory.batch(20, agent)
     assert (batch.next_allowed.argmax(axis=1) == 1 - batch.action).all()
+
+
+def test_a_mask_reaches_the_target_through_the_users_own_memory():
+    class Own(SequentialMemory):
+        pass
+
+    agent = build("dqn", 1, memory=Own(99, window_length=1))
+    agent.fit(Masked(4), 20, verbose=0)
+    batch, _ = agent._batches.batch(10, agent)
+    assert (batch.next_allowed.argmax(axis=1) == 1 - batch.action).all()
+
+
+def test_a_limit_inside_the_users_wrapper_holds_or_is_refused():
+    class Wrapper(Policy):
+        def __init__(self, **held):
+            vars(self).update(held)
+
+        def select_action(self, q_values):
+            return limit.select_action(q_values=q_values)
+
+    limit, env = ActionChangeLimitedPolicy(EpsGreedyQPolicy(1), 1, 50), Recorder(Counter(50))
+    build("dqn", 1, policy=Wrapper(policy=limit)).fit(env, 50, verbose=0)
+    assert np.count_nonzero(np.diff(env.episodes[0])) == 1
+    with pytest.raises(ValueError, match="around your own policy"):
+        build("dqn", 1, policy=Wrapper()).fit(env, 50, verbose=0)
+
+
+def test_an_evaluation_leaves_the_limits_metrics_alone():
+    agent = build("dqn", 1, policy=ActionChangeLimitedPolicy(None, 1, 5))
+    agent.fit(Counter(), 30, callbacks=[Evaluation(Counter(), 10, 1)], verbose=0)
+    assert agent.policy.tally[0] == 30
 
 
 def test_an_observed_limit_shows_its_state():

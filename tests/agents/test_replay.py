@@ -13,7 +13,7 @@ from kerasrl_fx.agents.replay import ReplayMemory
 
 from rl.memory import SequentialMemory  # isort: skip
 
-SAMPLER = SimpleNamespace(rng=np.random.RandomState(0), gamma=0.5)
+SAMPLER = SimpleNamespace(rng=np.random.RandomState(0), gamma=0.5, continuous=False)
 
 
 def filled(memory, env, steps, **options):
@@ -92,3 +92,10 @@ def test_a_memory_filled_beforehand_keeps_its_entries():
         memory.append([step], 1, 10 + step, False)
     assert build("dqn", 1, memory=memory).memory is memory
     assert memory.rewards.tolist() == [10, 11, 12]
+
+
+def test_whole_numbers_appended_by_hand_do_not_truncate_later_actions():
+    memory = ReplayMemory(9)
+    for action in ([0], [0], [0.5], [0]):
+        memory.append([1], action, 0, False)
+    assert memory.actions.tolist() == [[0], [0], [0.5]]

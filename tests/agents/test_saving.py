@@ -1,4 +1,6 @@
+import collections
 import json
+import random
 import zipfile
 from pathlib import Path
 
@@ -6,7 +8,7 @@ import keras
 import numpy as np
 import pytest
 from fx_helpers import python
-from rl_helpers import Counter, build
+from rl_helpers import Counter, build, linear
 
 import kerasrl_fx
 from kerasrl_fx import FXEnv, FXVectorEnv, agents, synthetic_bars
@@ -14,6 +16,7 @@ from kerasrl_fx.policies import ActionChangeLimitedPolicy, EpsGreedyCustomQPolic
 
 from rl.memory import SequentialMemory  # isort: skip
 from rl.policy import LinearAnnealedPolicy, Policy  # isort: skip
+from rl.processors import WhiteningNormalizerProcessor  # isort: skip
 from rl.random import OrnsteinUhlenbeckProcess  # isort: skip
 
 CASES = {
@@ -59,6 +62,92 @@ def test_training_continued_in_another_process_equals_an_unbroken_run(tmp_path):
         assert continued.step == unbroken.step
         for one, other in zip(unbroken.variables(), continued.variables(), strict=True):
             assert np.array_equal(one.numpy(), other.numpy()), (kind, one.path)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("ddpg", lambda: {"random_process": OrnsteinUhlenbeckProcess(0.15)}),
+        ("bootstrapped", lambda: {"nb_members": 3}),
+        ("dqn", lambda: {"processor": WhiteningNormalizerProcessor()}),
+        ("dqn", lambda: {"memory": OwnMemory(99, window_length=1)}),
+    ],
+)
+def test_a_break_exactly_at_an_episodes_end_changes_nothing(kind, options, tmp_path):
+    def env():
+        return FXEnv(synthetic_bars(3).iloc[::60], continuous=kind == "ddpg")
+
+    unbroken, broken = (build(kind, 18, 11, **options()) for _ in range(2))
+    random.seed(0), np.random.seed(0)  # keras-rl's own memory samples with these
+    length = unbroken.fit(env(), 90, verbose=0).history["nb_episode_steps"][0]
+    random.seed(0), np.random.seed(0)
+    broken.fit(env(), 2 * length, verbose=0)
+    broken.save(tmp_path / "agent")
+    continued = kerasrl_fx.load(tmp_path / "agent", {"OwnMemory": OwnMemory})
+    continued.fit(env(), 90 - 2 * length, verbose=0)
+    assert all(map(np.array_equal, unbroken.get_weights(), continued.get_weights()))
+
+
+class OwnMemory(SequentialMemory):
+    pass
+
+
+def reloaded(agent, tmp_path, **custom):
+    agent.save(tmp_path / "agent")
+    return kerasrl_fx.load(tmp_path / "agent", custom)
+
+
+def test_a_dueling_head_does_not_clash_with_a_loaded_models_names(tmp_path):
+    keras.backend.clear_session()  # names start again, as in a new process
+    state = keras.Input((1, 2))
+    hidden = keras.layers.Dense(2)(state[:, 0])
+    model = keras.Model(state, keras.layers.Dense(2)(keras.layers.Add()([hidden, hidden])))
+    memory = SequentialMemory(9, window_length=1)
+    agent = agents.DQNAgent(model, nb_actions=2, memory=memory, enable_dueling_network=True)
+    agent.compile("sgd")
+    keras.backend.clear_session()
+    assert np.array_equal(reloaded(agent, tmp_path).compute_q_values([[1, 2]]), agent.compute_q_values([[1, 2]]))
+
+
+def test_an_adapted_normalization_reaches_the_target_and_the_file(tmp_path):
+    scale, state = keras.layers.Normalization(), np.full((1, 1, 1), 6.0)
+    scale.adapt(np.array([[[3.0]], [[7.0]]]))
+    model = keras.Sequential([keras.Input((1, 1)), scale, linear([[1, 2]])])
+    agent = agents.DQNAgent(model, nb_actions=2, memory=SequentialMemory(9, window_length=1))
+    agent.compile("sgd")
+    loaded = reloaded(agent, tmp_path)
+    for network in (agent.target_model, loaded.model, loaded.target_model):
+        assert np.ravel(network(state)) == pytest.approx([0.5, 1])
+
+
+def test_a_shared_trunk_stays_shared(tmp_path):
+    state = keras.Input((1, 1))
+    trunk = keras.layers.Dense(4, name="trunk")(keras.layers.Flatten()(state))
+    agent = agents.A2CAgent(2, *(keras.Model(state, keras.layers.Dense(size)(trunk)) for size in (2, 1)), seed=0)
+    agent.compile("adam")
+    agent.fit(Counter(), 10, verbose=0)
+    loaded = reloaded(agent, tmp_path)
+    assert loaded.actor.get_layer("trunk") is loaded.critic.get_layer("trunk")
+    for each in (agent, loaded):
+        each.fit(Counter(), 20, verbose=0, resume=True)
+    assert all(map(np.array_equal, agent.get_weights(), loaded.get_weights()))
+
+
+def test_a_layer_frozen_after_compile_stays_still_and_loads(tmp_path):
+    agent = build("dqn", 1)
+    agent.fit(Counter(), 30, verbose=0)
+    agent.model.layers[1].trainable = False
+    before = agent.get_weights()
+    for each in (reloaded(agent, tmp_path), agent):
+        each.fit(Counter(), 30, verbose=0)
+        assert list(map(np.array_equal, before, each.get_weights())) == [True, True, False, False]
+
+
+def test_a_policys_containers_keep_their_kind(tmp_path):
+    agent = build("dqn", 1, policy=Alternate())
+    agent.policy.visits, agent.policy.votes = collections.defaultdict(int, a=1), collections.Counter("aab")
+    policy = reloaded(agent, tmp_path, Alternate=Alternate).policy
+    assert (policy.visits["a"], policy.visits["b"], policy.votes.most_common(1)) == (1, 0, [("a", 2)])
 
 
 class Halve(keras.layers.Layer):
@@ -156,3 +245,12 @@ def test_agents_stored_in_format_1_open_and_go_on(name):
     assert kerasrl_fx.backtest(agent, bars, from_day="2024-01-11").metrics["net_pnl"] == pytest.approx(expected)
     agent.fit(FXEnv(bars, continuous=agent.continuous), 20, verbose=0)
     assert agent.step >= 84
+
+
+def test_a_trader_stored_in_format_1_opens_and_goes_on():
+    stored = Path(__file__).parents[1] / "stored"
+    with pytest.warns(UserWarning, match="not yet as in training"):
+        trader = kerasrl_fx.Trader(stored / "trader-v1.agent")
+    bars = synthetic_bars(4, edge="trend").iloc[::30].iloc[-10:]
+    expected = json.loads((stored / "agents-v1.json").read_text())["trader-v1"]
+    assert [trader.step(bar) for _, bar in bars.iterrows()] == expected

@@ -34,11 +34,11 @@ def update(agent, action, variant=None, reward=1.0, **fields):
     return dict(zip(agent.metrics_names, agent._run(HERE, Work(batch, 1, variant=variant)).metrics, strict=False))
 
 
-def dqn(**options):
+def dqn(optimizer=None, **options):
     agent = agents.DQNAgent(
         linear([[0, 3, 0], [0, 7, 5]]), nb_actions=3, memory=SequentialMemory(9, window_length=1), **options
     )
-    agent.compile(keras.optimizers.SGD(0.1), metrics=["mae"])
+    agent.compile(optimizer or keras.optimizers.SGD(0.1), metrics=["mae"])
     agent.target_model.set_weights([np.array([[50, 50, 50], [9, 1, 2]])])
     return agent
 
@@ -212,3 +212,9 @@ def test_monte_carlo_returns():
     batch = returns.episode_batch([tick(7, 99), tick(0, 1), tick(1, 4, True, True)], 0.5)
     assert batch.reward[batch.weight > 0].tolist() == [3, 4]
     assert batch.weight.mean() == 1
+
+
+def test_a_loss_scaling_optimizer_takes_the_same_step():
+    agent = dqn(keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(0.1)))
+    update(agent, 1)
+    assert agent.model.get_weights()[0][0, 1] == pytest.approx(3 + 0.1 * (1 + 0.5 * 9 - 3))

@@ -76,6 +76,11 @@ dqn = DQNAgent(
     target_model_update=0.1,
 )
 check(dqn, 5, 2)
+dqn.reset_states()
+for training in (True, False):
+    dqn.training = training
+    actions = [dqn.forward(np.ones(18)) for _ in range(140)]
+    assert (len(set(actions[100:])) > 1) == dqn.training
 check(SARSAAgent(dense(11), 11, limits(EpsGreedyCustomQPolicy(0.9, -99), 5, 2)), 5, 2)
 
 state, action = keras.Input((1, 18)), keras.Input((1,))

@@ -1,3 +1,5 @@
+import gzip
+import re
 import zipfile
 
 import numpy as np
@@ -27,6 +29,8 @@ LAYOUTS = {
     "tradingview": ("time,open,high,low,close,Shapes,Shapes", "{epoch}," + OHLC + ",0,0", ("UTC", 0), "ascii"),
     "forexite": ("<TICKER>,<DTYYYYMMDD>,<TIME>,<OPEN>,<HIGH>,<LOW>,<CLOSE>", "USDJPY,{t:%Y%m%d,%H%M%S}," + OHLC, ("Europe/Berlin", 0), "ascii"),
     "gmo click": ("日時,始値(BID),高値(BID),安値(BID),終値(BID),始値(ASK)", "{t:%Y/%m/%d %H:%M:%S}," + OHLC + ",{a}", ("Asia/Tokyo", 0), "cp932"),
+    "zone names": ("time,open,high,low,close", "{t:%Y-%m-%d %H:%M %Z}," + OHLC, ("America/New_York", 0), "ascii"),
+    "chicago": ("time,open,high,low,close", "{t:%Y-%m-%d %H:%M}," + OHLC, ("America/Chicago", 0), "ascii"),
     "month names": ("Date,Open,High,Low,Last", '"{t:%b %d, %Y %I:%M %p}",' + OHLC, ("UTC", 0), "utf-8-sig"),
 }  # fmt: skip
 
@@ -71,6 +75,11 @@ SAVED_AS = {
     "capitals": str.upper,
     "empty rows": lambda text: "\n" + text.replace("\n", "\r\n\r\n,,,,\r\n  \r\n", 9),
     "a title and a footer": lambda text: "USD/JPY, exported 2024-03-12\n\n" + text + "End of data\n",
+    "numbers in the title and the footer": lambda text: (
+        f"Exported,2024-03-12,108.5,108.6\n{text}Highest: 110.8,Lowest: 109.1\n"
+    ),
+    "a zone in the header": lambda text: text.replace("time", "Time (UTC)"),
+    "Japanese stamps": lambda text: re.sub(r"(\d+)-(\d+)-(\d+) (\d+):(\d+):00", r"\1年\2月\3日 \4時\5分", text),
     "newest first": lambda text: "\n".join([text.split("\n")[0], *text.split("\n")[:0:-1]]),
     "joined to itself": lambda text: text + text,
     "unpadded": lambda text: text.replace("-0", "/").replace("-", "/").replace(" 0", " "),
@@ -171,6 +180,8 @@ HEAD = "time,open,high,low,close\n2024-01-09 10:00Z,150.1,150.2,150.0,150.1\n\n"
         (HEAD + "2024-01-09 10:01Z,150.1,150.2,oops,150.1", "row 4: low is 'oops'", None),
         (HEAD + "2024-01-09 10:01Z,150.1,150.2,,150.1", "row 4: low is missing", None),
         (HEAD + "2024-01-09 10:01Z,150.1,15", "row 4: .*cut short", None),
+        (HEAD + "2024-01-09 10:01Z,150.1,150.2,150.0,15", "row 4: close is 15, .*cut short", None),
+        ("20240109 050001100,150.003,150.0,0", "row 1: the ask is below the bid", None),
         (HEAD + "2024-02-31 10:01Z,150.1,150.2,150.0,150.1", "row 4: '2024-02-31' is not a date", None),
         ("USD/JPY,20240109 10:00:01,150.0,150.1\nEUR/USD,20240109 10:00:02,1.1,1.2", "row 2: the pair is EURUSD", None),
         ("", "no rows of prices", None),
@@ -209,6 +220,68 @@ def test_mixed_pairs_a_truncated_archive_and_the_size_limit(tmp_path, write, mon
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(ValueError, match=r"bars\.zip is a truncated"):
         read_bars(path)
+
+
+def test_a_folder_loses_no_file_in_silence(tmp_path, write):
+    write(text_of("plain", BARS.iloc[:40]))
+    write(text_of("plain", BARS.iloc[40:80]), "USDJPY.txt")
+    packed = gzip.compress(text_of("plain", BARS.iloc[80:]).encode())
+    (tmp_path / "rest.csv.gz").write_bytes(packed)
+    assert_is(read_bars(tmp_path))
+    (tmp_path / "EURJPY").mkdir()
+    for name, content, message in (
+        ("rest.csv.gz", packed[:-9], "truncated"),
+        ("more.xlsx", b"", "Save or unpack it as CSV"),
+        ("EURJPY/a.csv", HEAD.encode(), "Mixed pairs"),
+    ):
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(ValueError, match=message):
+            read_bars(tmp_path)
+        (tmp_path / name).unlink()
+
+
+def test_a_broker_that_opens_early_shows_its_clock_by_its_close():
+    bars = synthetic_bars(20).iloc[::60]
+    early = bars[bars.index.to_series().diff() > pd.Timedelta(days=1)].shift(-2, freq="h")
+    bars = pd.concat([bars, early]).sort_index()
+    assert read_bars(bars.tz_localize(None)).index.equals(bars.index)
+
+
+def test_metatraders_seconds_since_1970_are_on_the_servers_clock():
+    server = BARS.index.tz_convert("America/New_York").tz_localize(None) + pd.Timedelta(hours=7)
+    rates = BARS.assign(time=server.as_unit("s").asi8, tick_volume=7, spread=4).reset_index(drop=True)
+    assert_is(read_bars(rates))
+    assert_is(read_bars(rates.iloc[:9], "UTC+2"), BARS.iloc[:9])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda bars: bars.assign(spread=0.004),
+        lambda bars: bars.astype(np.float32),
+        lambda bars: bars.assign(high=bars["high"] + (np.arange(len(bars)) == 3) * 1e-5),
+        lambda bars: bars.iloc[:2].round(1),
+    ],
+)
+def test_a_spread_in_points_keeps_its_size(change):
+    assert read_bars(change(BARS.assign(tick_volume=7, spread=4)))["spread"].to_numpy() == pytest.approx(0.004)
+
+
+def test_a_clock_that_fits_only_in_winter_is_not_guessed():
+    year = synthetic_bars(260).iloc[::60]
+    with pytest.raises(ValueError, match="Pass tz="):
+        read_bars(year.tz_convert("Etc/GMT+4").tz_localize(None))
+
+
+def test_bar_sizes_mixed_in_one_file():
+    bars = synthetic_bars(30)
+    with pytest.raises(ValueError, match="mixed bar sizes, 1 h here and 1 min"):
+        read_bars(pd.concat([bars.iloc[:1440], bars.iloc[1440::60]]))
+
+
+def test_ticks_newest_first_keep_their_order_within_a_stamp(write):
+    rows = ["2024-01-09 10:01Z,150.3,150.4", "2024-01-09 10:00Z,150.2,150.3", "2024-01-09 10:00Z,150.1,150.2"]
+    assert read_bars(write("\n".join(rows))).iloc[0, [0, 3]].tolist() == [150.1, 150.2]
 
 
 def test_every_vendors_file(real_data):

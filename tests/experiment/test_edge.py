@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from fx_helpers import make_bars
+from gymnasium.wrappers import TransformReward
 from rl_helpers import build
 
 import kerasrl_fx
@@ -133,3 +134,17 @@ def test_a_memory_with_later_bars_than_the_environment_is_refused():
     agent = build("dqn", 18, 11, memory=CounterfactualMemory(FXEnv(bars)))
     with pytest.raises(ValueError, match="later bars"):
         agent.fit(FXEnv(bars.iloc[:1440]), 5, verbose=0)
+
+
+def test_what_would_make_learning_and_acting_disagree_is_refused():
+    env = FXEnv(synthetic_bars(2))
+    doubled = TransformReward(env, lambda reward: 2 * reward)
+    for bypass in (lambda: CounterfactualMemory(doubled), lambda: Validation(doubled, 5)):
+        with pytest.raises(ValueError, match="bypass TransformReward"):
+            bypass()
+    with pytest.raises(ValueError, match="bypass TransformReward"):
+        build("dqn", 18, 11, memory=CounterfactualMemory(env)).fit(doubled, 5, verbose=0)
+    with pytest.raises(ValueError, match="continuous=True"):
+        build("ddpg", 18, memory=CounterfactualMemory(env)).fit(FXEnv(env.market, continuous=True), 5, verbose=0)
+    with pytest.raises(ValueError, match="overlap"):
+        build("a3c", 18, 11).fit(lambda: FXEnv(env.market), 5, callbacks=[Validation(env, 5)], verbose=0)

@@ -165,6 +165,10 @@ def test_the_reference_preset_leaves_positions_open():
         ('[strategy."dqn+limted"]\ngamma = 0.5', "Did you mean 'limited'"),
         ("[learning]\ngamma = 2", "gamma must be"),
         ('[run]\ntrain_days = "ten"', "train_days"),
+        ("[strategy.sarsa]\nmax_chnges = 1", "Did you mean 'max_changes'"),
+        ("episode_days = 3\ntest_days = 2", "does not fit"),
+        ("strategies = 5", "Unknown agent '5'"),
+        ('edge = "trnd"', "Did you mean 'trend'"),
         ("[run", "not valid TOML"),
         ('action_mode = "order"', "order-size"),
         ('strategies = ["ddpg+thresholded"]', "does not work with ddpg"),
@@ -174,6 +178,12 @@ def test_bad_settings(text, message, tmp_path):
     (tmp_path / "run.toml").write_text(text)
     with pytest.raises(ValueError, match=message):
         Settings.gather(config=tmp_path / "run.toml")
+
+
+def test_parts_come_in_any_order_and_a_fold_holds_an_episode(tmp_path):
+    (tmp_path / "run.toml").write_text('episode_days = 5\n[strategy."dqn+validated+limited"]\ngamma = 0.1')
+    settings = Settings.gather(strategies="dqn+limited+validated", config=tmp_path / "run.toml")
+    assert (settings.strategies[0].learning.gamma, settings.walk.test_days) == (0.1, 5)
 
 
 def test_results_stored_in_format_1_open():
@@ -285,12 +295,12 @@ def test_tuning_never_sees_the_final_days_and_resumes(tmp_path, monkeypatch):
 
 def test_a_folder_notices_other_values_inside_the_users_code(tmp_path):
     def scaled(factor):
-        return lambda step: factor * step.pips
+        return lambda step: factor["of"] * step.pips
 
     for _ in range(2):
-        run("flat", out=tmp_path, reward=scaled(1))
+        run("flat", out=tmp_path, reward=scaled({"of": 1}))
     with pytest.raises(FileExistsError, match="reward"):
-        run("flat", out=tmp_path, reward=scaled(-1))
+        run("flat", out=tmp_path, reward=scaled({"of": -1}))
     with pytest.raises(ValueError, match="DataFrame"):
         kerasrl_fx.run(config=tmp_path / "settings.toml")
     assert (
@@ -298,9 +308,11 @@ def test_a_folder_notices_other_values_inside_the_users_code(tmp_path):
     )
 
 
-def test_daily_folds_settle_alike_in_any_order():
-    market = Market(BARS, timeframe="1d")
+def test_daily_folds_settle_as_one_held_position_in_any_order():
+    market = Market(BARS, timeframe="1d", swap_long_pips=-2)
     folds = plan(market.dates, Walk(train_days=2, folds="all"))
     days, done = settlement.Settlement(market, folds), [Done(("x", 0, fold.test_from), [5, 0]) for fold in folds]
-    held = 5000 * (market.tape["close"] - market.tape["open"] - 0.01)[3:].sum()
-    assert [days.settle_folds(order).metrics["net_pnl"] for order in (done, done[::-1])] == pytest.approx([held] * 2)
+    nights = 1 + 1 + 1 + 1 + 3  # from one Thursday to the next
+    held = 5000 * (market.tape["close"][-1] - market.tape["open"][3] - 0.01 - 0.02 * nights)
+    statements = [days.settle_folds(done), days.settle_folds(done[::-1]), days.baseline("buy-and-hold", 0)]
+    assert [each.metrics["net_pnl"] for each in statements] == pytest.approx([held] * 3)

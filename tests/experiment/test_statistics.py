@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from kerasrl_fx.data import clock
 from kerasrl_fx.experiment import statistics, verdicts
 from kerasrl_fx.market.statement import sharpe
 
@@ -49,6 +50,7 @@ def test_holm_on_paper():
 
 def test_sharpe():
     assert sharpe(np.array([0.0, 2, 4])) == pytest.approx(np.sqrt(260))
+    assert sharpe(np.array([0.0, 2, 4]), clock.WEEK) == pytest.approx(np.sqrt(52))
     assert sharpe(np.zeros(9)) is None
 
 

@@ -20,7 +20,7 @@ def momentum(bars):
     [
         ("dqn+limited", {"stop_loss_pips": 6, "window_length": 2}),
         ("ddpg+counterfactual+limited", {"episode_days": 2, "take_profit_pips": 8, "max_changes": 8}),
-        ("dqn", {"features": momentum}),
+        ("dqn", {"features": momentum, "capital": 20_000}),
         ("dqn", {"action_mode": "order", "daily_break": False, "timeframe": "1h"}),
     ],
 )
@@ -83,11 +83,15 @@ def test_a_backtest_refuses_training_days_and_other_markets(agent):
 
 
 def test_a_trader_refuses_bad_bars(agent):
+    with pytest.raises(ValueError, match="history is EURJPY"):
+        Trader(agent, kerasrl_fx.read_bars(BARS, pair="EURJPY"))
     trader, bar = Trader(agent, BARS), dict.fromkeys(["open", "high", "low", "close"], 150.0)
     for bad, message in (
         (BARS.iloc[-1], "not later"),
         (bar, "start time"),
         (bar | {"time": "2025-01-06 10:00Z", "low": np.nan}, "positive low"),
+        (bar | {"time": "2025-01-06 10:00Z", "close": 1.1}, "another pair"),
+        (bar | {"time": "2025-01-06 10:00Z", "spread": 3}, "price units"),
     ):
         with pytest.raises(ValueError, match=message):
             trader.step(bad)

@@ -115,6 +115,17 @@ def test_a_feature_that_looks_ahead_is_named(peek):
         FXEnv(BARS, features=my_features)
 
 
+def test_a_feature_cannot_hide_behind_an_outer_variable():
+    with pytest.raises(ValueError, match=r"looks ahead.*outer variable"):
+        FXEnv(BARS, features=lambda bars: BARS["close"].shift(-1).fillna(0))
+
+
+def test_a_yen_file_is_not_traded_with_another_pairs_pip(tmp_path):
+    BARS.to_csv(tmp_path / "USDJPY.csv")
+    with pytest.raises(ValueError, match="100 times too low"):
+        FXEnv(tmp_path / "USDJPY.csv", pair="EURUSD")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
