@@ -5,6 +5,8 @@ import gc
 import os
 import platform
 
+import wrapt
+
 
 def configure_tensorflow(threads: int | None = None) -> None:
     """Set up the import to come. The user's own settings win."""
@@ -13,6 +15,9 @@ def configure_tensorflow(threads: int | None = None) -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     if threads:
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(threads))
+    # The import makes a million objects that last, and each full collection would spend half a second on them.
+    gc.set_threshold(50_000)
+    wrapt.register_post_import_hook(lambda _: gc.freeze(), "kerasrl_fx.agents")
 
 
 def release_memory() -> None:

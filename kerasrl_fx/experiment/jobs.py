@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import joblib
 import numpy as np
+from joblib.externals import loky
 
 from kerasrl_fx import checks
 from kerasrl_fx.compat import startup
@@ -120,3 +121,9 @@ class Workers:
             parallel = joblib.Parallel(count, return_as="generator_unordered", batch_size=1)
             run_id = uuid.uuid4().hex
             yield from parallel(joblib.delayed(work)(job, market, run_id, count != 1) for job in jobs)
+
+    def dismiss(self) -> None:
+        """Give back the memory that training took. joblib would keep its idle workers, at over 1 GB each."""
+        if self.count != 1 and not self.dask:
+            loky.get_reusable_executor(reuse=True).shutdown()
+        startup.release_memory()

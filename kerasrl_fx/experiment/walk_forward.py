@@ -42,7 +42,9 @@ def carry_out(run: Run, out: PathLike | None, workers: Workers, progress: bool) 
     folder = None if out is None else RunFolder(out, run.identity)
     if folder:
         write_text(folder.path / "settings.toml", run.settings.as_toml())
-    results = summarise(run, _complete(all_jobs(run.settings, run.folds), run.market, folder, workers, progress))
+    done = _complete(all_jobs(run.settings, run.folds), run.market, folder, workers, progress)
+    workers.dismiss()
+    results = summarise(run, done)
     if folder:
         results.write(folder.path)
     return results
