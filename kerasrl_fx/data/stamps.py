@@ -74,8 +74,11 @@ def read_stamps(table: Table, dayfirst: bool | None) -> Stamps:
         if time is None:
             return Stamps(days.result(), False)
         distinct, codes = _distinct(_with_colons(time.cast(pa.string()).fill_null("")))
-        of_day = _times(table, distinct, lambda code: np.argmax(codes == code))
-        return Stamps(days.result() + of_day.times.take(codes), of_day.in_utc)
+        try:
+            of_day = _times(table, distinct, lambda code: np.argmax(codes == code))
+        finally:
+            midnights = days.result()  # if both fail, the date says best what is wrong with the row
+        return Stamps(midnights + of_day.times.take(codes), of_day.in_utc)
 
 
 def _with_colons(texts: Any) -> Any:

@@ -184,6 +184,7 @@ HEAD = "time,open,high,low,close\n2024-01-09 10:00Z,150.1,150.2,150.0,150.1\n\n"
         ("20240109 050001100,150.003,150.0,0", "row 1: the ask is below the bid", None),
         (HEAD + "2024-02-31 10:01Z,150.1,150.2,150.0,150.1", "row 4: '2024-02-31' is not a date", None),
         ("USD/JPY,20240109 10:00:01,150.0,150.1\nEUR/USD,20240109 10:00:02,1.1,1.2", "row 2: the pair is EURUSD", None),
+        (HEAD + "Total,150.1,150.2,150.0,150.1", "row 4: 'Total' is not a date", None),
         ("", "no rows of prices", None),
         (HEAD.replace("Z", ""), "Pass tz=", {"tz": "UTC"}),
         (HEAD.replace("2024-01-09", "09/01/2024"), "row 2: day and month.*dayfirst", {"dayfirst": True}),
