@@ -11,7 +11,7 @@ from kerasrl_fx.compat import hooks
 
 if TYPE_CHECKING:
     from kerasrl_fx.compat.old_gym import as_gym
-    from kerasrl_fx.data.reader import read_bars
+    from kerasrl_fx.data.readers.reader import read_bars
     from kerasrl_fx.data.synthetic import Edge, synthetic_bars
     from kerasrl_fx.experiment.backtest import backtest
     from kerasrl_fx.experiment.counterfactual import CounterfactualMemory
@@ -58,7 +58,7 @@ _HOMES = {
     "backtest": "experiment.backtest",
     "load": "experiment.loading",
     "load_results": "experiment.results",
-    "read_bars": "data.reader",
+    "read_bars": "data.readers.reader",
     "run": "experiment.walk_forward",
     "synthetic_bars": "data.synthetic",
     "train": "experiment.training",

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kerasrl_fx.data import clock
-from kerasrl_fx.data.layouts import OHLC
-from kerasrl_fx.data.timeframes import spell
+from kerasrl_fx.data.timeframes import OHLC, spell
 from kerasrl_fx.storage import storable
 
 

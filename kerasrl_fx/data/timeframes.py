@@ -6,6 +6,7 @@ import numpy as np
 
 from kerasrl_fx.data import clock
 
+OHLC = ("open", "high", "low", "close")
 Values = dict[str, np.ndarray]
 
 

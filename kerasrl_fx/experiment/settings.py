@@ -15,9 +15,9 @@ import pandas as pd
 from charset_normalizer import from_bytes
 
 from kerasrl_fx import checks
-from kerasrl_fx.data.reader import as_bars
+from kerasrl_fx.data.readers.reader import as_bars
+from kerasrl_fx.data.readers.table import ENCODINGS
 from kerasrl_fx.data.synthetic import Edge, synthetic_bars
-from kerasrl_fx.data.table import ENCODINGS
 from kerasrl_fx.experiment.strategies import BASELINES, DEFAULT_STRATEGIES, MAIN_STRATEGY, Learning, Strategy
 from kerasrl_fx.market.rules import Rules
 from kerasrl_fx.storage import PathLike, as_text

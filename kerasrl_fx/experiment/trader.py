@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from kerasrl_fx.data import clock, features
-from kerasrl_fx.data.layouts import OHLC
 from kerasrl_fx.data.own_features import OWN_HISTORY, own_features
-from kerasrl_fx.data.reader import as_bars
+from kerasrl_fx.data.readers.reader import as_bars
 from kerasrl_fx.data.recent import RecentBars
+from kerasrl_fx.data.timeframes import OHLC
 from kerasrl_fx.experiment.loading import load
 from kerasrl_fx.experiment.setup import Setup
 from kerasrl_fx.market.paper import PaperAccount

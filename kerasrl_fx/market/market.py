@@ -11,10 +11,10 @@ import pandas as pd
 from kerasrl_fx import checks
 from kerasrl_fx.data import clock, pairs
 from kerasrl_fx.data.features import DEFAULT_NAMES, Scaling, default_features
-from kerasrl_fx.data.layouts import OHLC
 from kerasrl_fx.data.own_features import Features, check_no_lookahead, own_features
-from kerasrl_fx.data.reader import as_bars
+from kerasrl_fx.data.readers.reader import as_bars
 from kerasrl_fx.data.synthetic import synthetic_bars
+from kerasrl_fx.data.timeframes import OHLC
 from kerasrl_fx.market import broker, sessions
 from kerasrl_fx.market.rules import Rules
 from kerasrl_fx.storage import storable

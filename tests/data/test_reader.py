@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from kerasrl_fx import read_bars, synthetic_bars
-from kerasrl_fx.data import sources
+from kerasrl_fx.data.readers import sources
 
 # Friday to Monday, across the weekend on which New York changes its clocks and Europe does not.
 BARS = synthetic_bars(47).loc["2024-03-08 18:00":"2024-03-11 02:00"].iloc[::5]

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from kerasrl_fx.data import clock
-from kerasrl_fx.data.layouts import OHLC
-from kerasrl_fx.data.quotes import Quotes
-from kerasrl_fx.data.timeframes import Values, spell
+from kerasrl_fx.data.readers.quotes import Quotes
+from kerasrl_fx.data.timeframes import OHLC, Values, spell
 
 _STRETCH = 200  # so many bars in a row, none of them adjacent, are not gaps but longer bars
 

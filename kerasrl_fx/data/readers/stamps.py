@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kerasrl_fx.data.clock import DAY, HOUR, MINUTE
-from kerasrl_fx.data.table import Table
+from kerasrl_fx.data.readers.table import Table
 
 _STAMP = r"^\s*(?P<date>\d{8}|.+?)(?:[ T_,]+|\b)(?P<time>\d{1,2}:\d\d.*?|)\s*$"
 _COMPACT = r"^\s*(?P<date>(?:19|20)\d\d[01]\d[0-3]\d)[ T_]?(?P<time>\d{4}|\d{6}|\d{9}|\d{6}Z|)\s*$"

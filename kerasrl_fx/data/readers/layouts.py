@@ -5,8 +5,9 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from kerasrl_fx.data.timeframes import OHLC
+
 Columns = Mapping[str, str] | Sequence[str] | None
-OHLC = ("open", "high", "low", "close")
 TEXT_ROLES = ("date", "time", "year", "month", "day", "hour", "minute", "pair")
 
 # Names are compared in lower case, without spaces or punctuation. Earlier names win.

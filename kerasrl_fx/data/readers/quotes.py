@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kerasrl_fx.data import clock, pairs
-from kerasrl_fx.data.layouts import OHLC, ROLES
-from kerasrl_fx.data.stamps import Stamps, read_stamps
-from kerasrl_fx.data.table import Table
-from kerasrl_fx.data.timeframes import Values
+from kerasrl_fx.data.readers.layouts import ROLES
+from kerasrl_fx.data.readers.stamps import Stamps, read_stamps
+from kerasrl_fx.data.readers.table import Table
+from kerasrl_fx.data.timeframes import OHLC, Values
 
 
 @dataclass

@@ -15,8 +15,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from charset_normalizer import from_bytes
 
-from kerasrl_fx.data import layouts
-from kerasrl_fx.data.layouts import OHLC, TEXT_ROLES, Columns, Layout
+from kerasrl_fx.data.readers import layouts
+from kerasrl_fx.data.readers.layouts import TEXT_ROLES, Columns, Layout
+from kerasrl_fx.data.timeframes import OHLC
 
 ENCODINGS = ["utf_8", "utf_16", "cp932", "cp1252"]  # unrestricted, short Shift-JIS headers read as Korean
 _BLANKS = ["", "null", "NULL", "Null", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "None", "-"]

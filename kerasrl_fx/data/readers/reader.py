@@ -8,11 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from kerasrl_fx.data import clock, merging, pairs, sources, timeframes
-from kerasrl_fx.data.layouts import OHLC, Columns, from_header
-from kerasrl_fx.data.quotes import Quotes, read_quotes
-from kerasrl_fx.data.table import frame_table, read_table
-from kerasrl_fx.data.timeframes import Values
+from kerasrl_fx.data import clock, pairs, timeframes
+from kerasrl_fx.data.readers import merging, sources
+from kerasrl_fx.data.readers.layouts import Columns, from_header
+from kerasrl_fx.data.readers.quotes import Quotes, read_quotes
+from kerasrl_fx.data.readers.table import frame_table, read_table
+from kerasrl_fx.data.timeframes import OHLC, Values
 from kerasrl_fx.storage import PathLike
 
 Source: TypeAlias = PathLike | Iterable[PathLike] | pd.DataFrame
