@@ -216,7 +216,7 @@ def test_mixed_pairs_a_truncated_archive_and_the_size_limit(tmp_path, write, mon
     with zipfile.ZipFile(tmp_path / "stored.zip", "w") as archive:
         archive.writestr("bars.csv", HEAD)
     (tmp_path / "stored.zip").write_bytes((tmp_path / "stored.zip").read_bytes().replace(b"150.2", b"150.3"))
-    with pytest.raises(ValueError, match="checksum"):
+    with pytest.raises(ValueError, match="Bad CRC"):
         read_bars(tmp_path / "stored.zip")
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(ValueError, match=r"bars\.zip is a truncated"):

@@ -1,22 +1,22 @@
 """Finds the tables behind paths, folders and archives."""
 
 import errno
+import gzip
 import os
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from isal import igzip, isal_zlib
-
 from kerasrl_fx.storage import PathLike, as_text
 
 # Twenty-five years of minute bars take 0.6 to 2.5 GB, depending on layout and encoding.
 MAX_BYTES = 4 * 10**9
 _TABLES = (".csv", ".tsv", ".txt", ".parquet", ".pq")
-_DAMAGE: Any = (zipfile.BadZipFile, isal_zlib.error, EOFError, RuntimeError, OSError)
+_DAMAGE: Any = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
 _UNREADABLE = (".xlsx", ".xls", ".ods", ".bz2", ".xz", ".zst", ".7z", ".rar", ".hst")  # never skipped in silence
 
 
@@ -67,7 +67,7 @@ def _unpacking(file: Path) -> Iterator[None]:
 
 
 def _gunzip(file: Path, size: int) -> bytes:
-    with _unpacking(file), igzip.open(file) as stream:
+    with _unpacking(file), gzip.open(file) as stream:
         data: bytes = stream.read(size + 1)
         if len(data) != size:
             raise OSError("it is not as long as it says")
@@ -75,15 +75,8 @@ def _gunzip(file: Path, size: int) -> bytes:
 
 
 def _unzip(file: Path, member: zipfile.ZipInfo) -> bytes:
-    # zlib's inflating and checksum would take half of the whole read, so ISA-L does both.
-    with _unpacking(file), zipfile.ZipFile(file) as archive, archive.open(member) as stream:
-        vars(stream)["_expected_crc"] = None
-        if member.compress_type == zipfile.ZIP_DEFLATED:
-            vars(stream)["_decompressor"] = isal_zlib.decompressobj(-15)
-        data = stream.read(member.file_size + 1)
-        if isal_zlib.crc32(data) != member.CRC:
-            raise zipfile.BadZipFile(f"the checksum of {member.filename} is wrong")
-    return data
+    with _unpacking(file), zipfile.ZipFile(file) as archive:
+        return archive.read(member)
 
 
 def _files(path: Path) -> list[tuple[str, Path]]:
