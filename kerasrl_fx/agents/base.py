@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import keras
+import numpy as np
 import rl.core
 from rl.callbacks import TestLogger, TrainEpisodeLogger, TrainIntervalLogger
 from rl.util import get_object_config
 
-from kerasrl_fx import checks
-from kerasrl_fx.agents import checkpoint, loop
+from kerasrl_fx import checks, storage
+from kerasrl_fx.agents import checkpoint, loop, networks
 from kerasrl_fx.agents.by_hand import ByHand, OldApi, Ticks
 from kerasrl_fx.agents.events import Events, for_agents
 from kerasrl_fx.agents.learner import Learner, Progress
@@ -186,10 +188,49 @@ class Agent(Learner):
 
     def save(self, path: PathLike) -> None:
         """Write the whole agent to one file, for `kerasrl_fx.load`."""
+        storage.save(path, self)
+
+    def to_stored(self) -> dict[str, Any]:
         self._require_compiled("save")
         self._follow_freezing()
         self.note_episodes()
-        checkpoint.save(self, path)
+        progress = copy.copy(self.progress)
+        progress.global_random = progress.global_random or checkpoint.global_random()
+        plain = int | float | str | np.ndarray | np.generic | None
+        return {
+            "arguments": {name: value for name, value in self.arguments().items() if name != "custom_model_objects"},
+            "optimizers": self.optimizers,
+            "metrics": self.compiled_metrics,
+            "jit_compile": self.jit_compile,
+            "example": None if all(hasattr(each, "inputs") for each in self.networks().values()) else self._last_states,
+            "variables": [variable.numpy() for variable in self.variables()],
+            "rng": self.private_rng,
+            "action_bounds": self.action_bounds,
+            "progress": progress,
+            "attachments": self.attachments,
+            "added_by_subclass": {
+                name: value
+                for name, value in vars(self).items()
+                if all(isinstance(leaf, plain) for leaf in keras.tree.flatten(value))
+                and not type(self).__module__.startswith("kerasrl_fx.")
+            },
+        }
+
+    def restore(self, stored: dict[str, Any]) -> None:
+        ours: Any = next(each for each in type(self).__mro__ if each.__module__.startswith("kerasrl_fx."))
+        ours.__init__(self, **stored["arguments"])
+        optimizers = stored["optimizers"]
+        self.compile(
+            optimizers if len(optimizers) == 2 else optimizers[0], stored["metrics"], jit_compile=stored["jit_compile"]
+        )
+        self._last_states = stored["example"]
+        self._ensure_built(self._last_states)
+        for variable, value in zip(self.variables(), stored["variables"], strict=True):
+            variable.assign(value)
+        networks.refresh_normalizations(*self.networks().values(), *(self._helpers or ()))
+        self.private_rng, self.action_bounds = stored["rng"], stored["action_bounds"]
+        self.progress, self.attachments = stored["progress"], stored["attachments"]
+        self.step = self.progress.seen
 
     @property
     def acts_through_user_code(self) -> bool:

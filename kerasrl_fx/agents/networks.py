@@ -24,7 +24,8 @@ def clone(model: Any, custom_objects: dict[str, Any] | None = None) -> Any:
             return clone(layer, custom_objects)
         return type(layer).from_config(layer.get_config())
 
-    with keras.saving.custom_object_scope(custom_objects or {}):
+    own = {keras.saving.get_registered_name(type(each)): type(each) for each in all_layers(model)}
+    with keras.saving.custom_object_scope(own | (custom_objects or {})):
         if hasattr(model, "inputs"):
             return keras.models.clone_model(model, clone_function=clone_layer)
         return type(model).from_config(model.get_config())

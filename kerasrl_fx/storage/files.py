@@ -6,19 +6,9 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 PathLike = str | os.PathLike[str]
-_Class = TypeVar("_Class", bound=type)
-
-# The only classes that a stored file can name without the user handing them back.
-STORABLE: dict[str, type] = {}
-
-
-def storable(cls: _Class) -> _Class:
-    """Allow a class in saved agents. Its name and attributes become part of the stored format."""
-    STORABLE[cls.__name__] = cls
-    return cls
 
 
 @contextmanager
