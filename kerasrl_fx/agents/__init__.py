@@ -14,6 +14,7 @@ from kerasrl_fx.agents.prioritized import PrioritizedMemory
 from kerasrl_fx.agents.program import TrainingDiverged
 from kerasrl_fx.agents.replay import NStepMemory
 from kerasrl_fx.agents.sarsa import SARSAAgent
+from kerasrl_fx.policies import limits, thresholded  # noqa: F401  (their kinds, for loading)
 
 __all__ = [
     "A2CAgent",

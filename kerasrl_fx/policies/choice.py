@@ -4,43 +4,53 @@
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol, cast, runtime_checkable
 
 import numpy as np
+from numpy.random import RandomState
+from numpy.typing import ArrayLike
 from rl import policy as builtin
 
 from kerasrl_fx import checks
 
-Rule = Callable[[Any, np.ndarray, Any], np.ndarray]
+Batched = Callable[[builtin.Policy, np.ndarray, RandomState], np.ndarray]
+GLOBAL_RNG = cast(RandomState, np.random)  # the module has the same methods, and follows `np.random.seed`
 
 # Keyed by `select_action`, so a subclass that overrides it gets its own method called.
-_RULES: dict[Any, Rule] = {}
+_RULES: dict[object, Batched] = {}
 
 
-def batched(policy_class: Any) -> Callable[[Rule], Rule]:
+@runtime_checkable
+class Chooses(Protocol):
+    """What can serve as a policy, whether or not it extends keras-rl's."""
+
+    def select_action(self, **kwargs: np.ndarray) -> Any: ...
+
+
+def batched(policy_class: type[builtin.Policy]) -> Callable[[Batched], Batched]:
     """Register the batched form of a class's `select_action`."""
 
-    def register(rule: Rule) -> Rule:
+    def register(rule: Batched) -> Batched:
         _RULES[policy_class.select_action] = rule
         return rule
 
     return register
 
 
-def rule_for(policy: Any) -> Rule:
+def rule_for(policy: builtin.Policy) -> Batched:
     return _RULES.get(getattr(policy.select_action, "__func__", None), _one_at_a_time)
 
 
-def is_batched(rule: Rule) -> bool:
+def is_batched(rule: Batched) -> bool:
     return rule is not _one_at_a_time
 
 
-def seeded(seed: int | None) -> np.random.RandomState | None:
+def seeded(seed: int | None) -> RandomState | None:
     """A private generator, or None to follow `np.random.seed`."""
-    return None if seed is None else np.random.RandomState(checks.whole("seed", seed, low=0))
+    return None if seed is None else RandomState(checks.whole("seed", seed, low=0))
 
 
-def as_row(q_values: Any) -> np.ndarray:
+def as_row(q_values: ArrayLike) -> np.ndarray:
     q = np.asarray(q_values)
     if q.ndim != 1 or not q.size:
         raise ValueError(f"q_values must be one vector with a value for each action, not shape {q.shape}.")
@@ -48,15 +58,15 @@ def as_row(q_values: Any) -> np.ndarray:
 
 
 def check_values(values: np.ndarray, what: str = "Q-values") -> None:
-    if np.isnan(values).any():
+    if np.count_nonzero(np.isnan(values)):
         raise ValueError(f"The {what} contain NaN. Check the observations for NaN, or lower the learning rate.")
 
 
-def uniform_among(candidates: np.ndarray, rng: Any) -> np.ndarray:
+def uniform_among(candidates: np.ndarray, rng: RandomState) -> np.ndarray:
     return np.where(candidates, rng.random(candidates.shape), -1.0).argmax(axis=1)
 
 
-def softmax_draw(logits: np.ndarray, rng: Any) -> np.ndarray:
+def softmax_draw(logits: np.ndarray, rng: RandomState) -> np.ndarray:
     # The Gumbel-max trick needs no exponent, so large values neither overflow nor get clipped.
     centred = logits - logits.max(axis=1, keepdims=True)
     return np.argmax(centred + rng.gumbel(size=logits.shape), axis=1)
@@ -64,36 +74,36 @@ def softmax_draw(logits: np.ndarray, rng: Any) -> np.ndarray:
 
 def greedy_unless(exploring: np.ndarray, q: np.ndarray, explore: Callable[[], np.ndarray]) -> np.ndarray:
     greedy = q.argmax(axis=1)
-    return np.where(exploring, explore(), greedy) if exploring.any() else greedy
+    return np.where(exploring, explore(), greedy) if np.count_nonzero(exploring) else greedy
 
 
 @batched(builtin.GreedyQPolicy)
-def _greedy(policy: Any, q: np.ndarray, rng: Any) -> np.ndarray:
+def _greedy(policy: builtin.GreedyQPolicy, q: np.ndarray, rng: RandomState) -> np.ndarray:
     return q.argmax(axis=1)
 
 
 @batched(builtin.EpsGreedyQPolicy)
-def _eps_greedy(policy: Any, q: np.ndarray, rng: Any) -> np.ndarray:
+def _eps_greedy(policy: builtin.EpsGreedyQPolicy, q: np.ndarray, rng: RandomState) -> np.ndarray:
     return greedy_unless(rng.random(len(q)) < policy.eps, q, lambda: uniform_among(q > -np.inf, rng))
 
 
 @batched(builtin.SoftmaxPolicy)
-def _softmax(policy: Any, q: np.ndarray, rng: Any) -> np.ndarray:
+def _softmax(policy: builtin.SoftmaxPolicy, q: np.ndarray, rng: RandomState) -> np.ndarray:
     return softmax_draw(q, rng)
 
 
 @batched(builtin.BoltzmannQPolicy)
-def _boltzmann(policy: Any, q: np.ndarray, rng: Any) -> np.ndarray:
+def _boltzmann(policy: builtin.BoltzmannQPolicy, q: np.ndarray, rng: RandomState) -> np.ndarray:
     return softmax_draw(q / policy.tau, rng) if policy.tau else q.argmax(axis=1)
 
 
 @batched(builtin.MaxBoltzmannQPolicy)
-def _max_boltzmann(policy: Any, q: np.ndarray, rng: Any) -> np.ndarray:
+def _max_boltzmann(policy: builtin.MaxBoltzmannQPolicy, q: np.ndarray, rng: RandomState) -> np.ndarray:
     return greedy_unless(rng.random(len(q)) < policy.eps, q, lambda: _boltzmann(policy, q, rng))
 
 
 @batched(builtin.BoltzmannGumbelQPolicy)
-def _boltzmann_gumbel(policy: Any, q: np.ndarray, rng: Any) -> np.ndarray:
+def _boltzmann_gumbel(policy: builtin.BoltzmannGumbelQPolicy, q: np.ndarray, rng: RandomState) -> np.ndarray:
     if policy.action_counts is None:
         policy.action_counts = np.ones(q.shape[1])
     actions: np.ndarray = np.argmax(q + policy.C / np.sqrt(policy.action_counts) * rng.gumbel(size=q.shape), axis=1)
@@ -101,7 +111,7 @@ def _boltzmann_gumbel(policy: Any, q: np.ndarray, rng: Any) -> np.ndarray:
     return actions
 
 
-def _one_at_a_time(policy: Any, q: np.ndarray, rng: Any) -> np.ndarray:
+def _one_at_a_time(policy: builtin.Policy, q: np.ndarray, rng: RandomState) -> np.ndarray:
     """A third-party policy. It sees forbidden actions as very bad, but finite, so its arithmetic holds."""
     forbidden = np.isneginf(q)
     if forbidden.any():

@@ -74,7 +74,7 @@ class Decider:
                 '"buy 5" would buy on every bar. Use action_mode="position", or drop the limit.'
             )
         for limit in self.limits.limits:
-            limit.clear_metrics()
+            limit.tally[:] = 0
 
     def _anneal(self) -> None:
         for annealer in self._annealers:

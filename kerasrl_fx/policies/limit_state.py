@@ -4,17 +4,17 @@ Every limit is a radius around the current action, so nesting is taking the smal
 learning targets and counterfactual replay all ask this one class.
 """
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from kerasrl_fx.policies.limits import Limit
+from kerasrl_fx.policies.rules import Rule
 
 
 class LimitState:
-    def __init__(self, limits: Sequence["Limit"], size: int) -> None:
+    """The current action of each of `size` episodes, and each limit's memory of them."""
+
+    def __init__(self, limits: Sequence[Rule], size: int) -> None:
         self.limits = limits
         self.observed = any(limit.observed for limit in limits)
         starts = {tuple(np.ravel(limit.initial_action)) for limit in limits if limit.initial_action is not None}
@@ -98,6 +98,16 @@ class LimitState:
         """The environment forced these actions. That costs no change, but leaving them does."""
         self.current[which] = executed
 
+    def look(
+        self, observation: np.ndarray, nb_actions: int, continuous: bool, given: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """What a network sees, and the mask or range of what may be done. `given` is the environment's."""
+        if self.observed:
+            if observation.ndim != 2 or observation.dtype.names:
+                raise ValueError("A limit with observed=True needs observations that are flat vectors.")
+            observation = np.concatenate([observation, self.features(nb_actions, not continuous)], axis=1)
+        return observation, self.interval(nb_actions, given) if continuous else self.mask(nb_actions, given)
+
     def features(self, nb_actions: int, discrete: bool) -> np.ndarray:
         """What a network needs to plan around the observed limits: the current action and their state."""
         parts = [
@@ -109,7 +119,7 @@ class LimitState:
             current = np.broadcast_to(self.current, (len(self.current), nb_actions))
         return np.concatenate([np.where(current == current, current, 0), *parts], axis=1, dtype=np.float32)
 
-    def imagine(self, current: np.ndarray, rng: Any) -> None:
+    def imagine(self, current: np.ndarray, rng: np.random.RandomState) -> None:
         """Take on states that the limits could be in, one for each row of `current`."""
         self.current = current.reshape(len(current), -1).astype(np.float64)
         self.memories = [limit.sample(len(current), rng) for limit in self.limits]
@@ -117,3 +127,21 @@ class LimitState:
     def repeat(self, times: int) -> None:
         self.current = self.current.repeat(times, axis=0)
         self.memories = [memory.repeat(times, axis=0) for memory in self.memories]
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        memories = {f"limits/{number}": memory.copy() for number, memory in enumerate(self.memories)}
+        return {"limits/current": self.current.copy(), **memories}
+
+    def accepts(self, state: Mapping[str, np.ndarray]) -> bool:
+        """Whether `state` comes from limits of the same kinds, on as many episodes."""
+
+        def layout(arrays: Mapping[str, np.ndarray]) -> dict[str, tuple[int, bool]]:
+            return {name: (len(each), each.size > 0) for name, each in arrays.items() if name.startswith("limits/")}
+
+        return layout(state) == layout(self.get_state())
+
+    def set_state(self, state: Mapping[str, np.ndarray]) -> None:
+        if not self.accepts(state):
+            raise ValueError("The state of this episode was kept under other limits.")
+        self.current = state["limits/current"].copy()
+        self.memories = [state[f"limits/{number}"].copy() for number in range(len(self.limits))]

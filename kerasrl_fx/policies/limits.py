@@ -1,66 +1,42 @@
 """Policies that limit how often, and how far, an action may change."""
 
-import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from rl.core import Agent
 from rl.policy import EpsGreedyQPolicy, Policy
 from rl.util import get_object_config
 
-from kerasrl_fx import checks
 from kerasrl_fx.compat.own_agents import Driver
 from kerasrl_fx.policies import choice
 from kerasrl_fx.policies.decider import Decider, in_force, is_limit, nest
-from kerasrl_fx.storage import storable
+from kerasrl_fx.policies.rules import ChangeRule, Rule, StepRule
+from kerasrl_fx.storage import Stored, storable
 
-_LONG_AGO = 2**40
 
+@storable("limit")
+class Limit(Rule, Policy):
+    """A `Rule` as a policy: `inner_policy`, or else the agent, chooses among the actions that it allows."""
 
-class Limit(Policy):
-    """A rule with a little memory: how far may the action move now?
+    metric_prefix = "limit"
 
-    Subclasses describe the rule as pure functions of an (n, k) memory array. `LimitState` holds the
-    arrays, so one policy object serves any number of environments.
-    """
-
-    dead_band = 0.0
-    unsaved = ("_alone",)
-    metric_prefix = ""
-
-    def __init__(self, inner_policy: Any, initial_action: Any, observed: bool, seed: int | None) -> None:
-        if inner_policy is not None and not callable(getattr(inner_policy, "select_action", None)):
+    def __init__(
+        self,
+        inner_policy: Policy | None,
+        initial_action: ArrayLike | None = None,
+        observed: bool = False,
+        seed: int | None = None,
+    ) -> None:
+        if inner_policy is not None and not isinstance(inner_policy, choice.Chooses):
             raise ValueError(f"inner_policy must be a Policy or None, not {inner_policy!r}.")
         if isinstance(inner_policy, type):
             raise ValueError(f"inner_policy must be an instance: write {inner_policy.__name__}().")
-        if initial_action is not None:
-            for value in np.ravel(initial_action):
-                checks.number("initial_action", value)
-        self.initial_action = initial_action
-        self.observed = observed
-        self.seed = seed
-        self.rng = choice.seeded(seed)
-        self.agent = None
-        self.tally = np.zeros(3, np.int64)  # decisions, blocked choices, changes
+        Rule.__init__(self, initial_action, observed=observed)
+        self.seed, self.rng = seed, choice.seeded(seed)
+        self.agent: Agent | None = None
         self._alone: Decider | None = None
-        self.inner_policy = inner_policy  # last: from here on, unknown attributes go to it
-
-    def blank(self, size: int) -> np.ndarray:
-        """The memory at an episode's start."""
-        return np.zeros((size, 0), np.int64)
-
-    def sample(self, size: int, rng: Any) -> np.ndarray:
-        """Memories that could occur in an episode."""
-        return self.blank(size)
-
-    def radius(self, memory: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
-
-    def advance(self, memory: np.ndarray, changed: np.ndarray) -> np.ndarray:
-        return memory
-
-    def features(self, memory: np.ndarray) -> np.ndarray:
-        return memory
+        self.inner_policy: Policy | None = inner_policy  # last: from here on, unknown attributes go to it
 
     # LinearAnnealedPolicy reads and writes the annealed attribute on the policy directly inside it.
     def __getattr__(self, name: str) -> Any:
@@ -107,9 +83,6 @@ class Limit(Policy):
         """Start a new episode, when you call `select_action` yourself. Agents need no such call."""
         self._alone = None
 
-    def clear_metrics(self) -> None:
-        self.tally[:] = 0
-
     @property
     def metrics_names(self) -> list[str]:
         own = [f"{self.metric_prefix}_blocked", f"{self.metric_prefix}_change_rate"]
@@ -121,17 +94,23 @@ class Limit(Policy):
         own = self.tally[1:] / max(self.tally[0], 1)
         return [*own.tolist(), *(self.inner_policy.metrics if self.inner_policy else [])]
 
-    def get_config(self) -> dict[str, Any]:
-        return {
-            "inner_policy": get_object_config(self.inner_policy),
-            "initial_action": np.asarray(self.initial_action).tolist(),
-            "observed": self.observed,
-            "seed": self.seed,
-        }
+    def _settings(self) -> Stored:
+        return {"initial_action": self.initial_action, "observed": self.observed, "seed": self.seed}
+
+    def get_config(self) -> dict[str, object]:
+        plain = {name: np.asarray(value).tolist() for name, value in self._settings().items()}
+        return {"inner_policy": get_object_config(self.inner_policy), **plain}
+
+    def to_stored(self) -> Stored:
+        return {**self._settings(), "inner_policy": self.inner_policy, "rng": self.rng, "tally": self.tally}
+
+    def restore(self, stored: Stored) -> None:
+        Limit.__init__(self, stored["inner_policy"])
+        self.__dict__.update(stored)  # not through the checks: annealing may have left max_changes a fraction
 
 
-@storable
-class ActionChangeLimitedPolicy(Limit):
+@storable("change-limit")
+class ActionChangeLimitedPolicy(Limit, ChangeRule):
     """In any `window` consecutive decisions, at most `max_changes` differ from the one before.
 
     With no `initial_action` an episode's first choice is free. `max_changes=1` is a minimum hold.
@@ -143,53 +122,25 @@ class ActionChangeLimitedPolicy(Limit):
 
     def __init__(
         self,
-        inner_policy: Any,
+        inner_policy: Policy | None,
         max_changes: int,
         window: int,
-        initial_action: Any = None,
+        initial_action: ArrayLike | None = None,
         *,
         dead_band: float = 0.0,
         observed: bool = False,
         seed: int | None = None,
     ) -> None:
-        self.max_changes = checks.whole("max_changes", max_changes, low=0)
-        self.window = checks.whole("window", window)
-        self.dead_band = checks.number("dead_band", dead_band, 0)
-        super().__init__(inner_policy, initial_action, observed, seed)
+        ChangeRule.__init__(self, max_changes, window, dead_band=dead_band)
+        Limit.__init__(self, inner_policy, initial_action, observed, seed)
 
-    # The memory holds how many decisions ago each of the latest changes was made, newest first.
-    def blank(self, size: int) -> np.ndarray:
-        return np.full((size, self._slots), _LONG_AGO)
-
-    @property
-    def _slots(self) -> int:
-        return max(1, math.ceil(min(self.max_changes, self.window)))
-
-    def sample(self, size: int, rng: Any) -> np.ndarray:
-        span = self.window * (0.5 + 3 * rng.random((size, 1)))
-        return np.sort(1 + (rng.random((size, self._slots)) * span).astype(np.int64), axis=1)
-
-    def radius(self, memory: np.ndarray) -> np.ndarray:
-        return np.where((memory < self.window).sum(axis=1) + 1 <= self.max_changes, np.inf, 0.0)
-
-    def advance(self, memory: np.ndarray, changed: np.ndarray) -> np.ndarray:
-        if memory.shape[1] < self._slots:  # annealing has raised max_changes
-            memory = np.concatenate([memory, self.blank(len(memory))[:, memory.shape[1] :]], axis=1)
-        pushed = np.zeros_like(memory)
-        pushed[:, 1:] = memory[:, :-1]
-        return np.where(changed[:, None], pushed, memory) + 1
-
-    def features(self, memory: np.ndarray) -> np.ndarray:
-        waits = np.maximum(1 - memory / self.window, 0)
-        return np.concatenate([waits, waits[:, -1:] > 0], axis=1)
-
-    def get_config(self) -> dict[str, Any]:
+    def _settings(self) -> Stored:
         own = {"max_changes": self.max_changes, "window": self.window, "dead_band": self.dead_band}
-        return {**super().get_config(), **own}
+        return super()._settings() | own
 
 
-@storable
-class ActionStepLimitedPolicy(Limit):
+@storable("step-limit")
+class ActionStepLimitedPolicy(Limit, StepRule):
     """No action is further than `max_step` from the one before, in the action's own units.
 
     Discrete policies choose among the allowed actions. Continuous actions are projected, each
@@ -200,21 +151,23 @@ class ActionStepLimitedPolicy(Limit):
 
     def __init__(
         self,
-        inner_policy: Any,
+        inner_policy: Policy | None,
         max_step: float,
-        initial_action: Any = None,
+        initial_action: ArrayLike | None = None,
         *,
         observed: bool = False,
         seed: int | None = None,
     ) -> None:
-        self.max_step = checks.number("max_step", max_step, 0)
-        super().__init__(inner_policy, initial_action, observed, seed)
+        StepRule.__init__(self, max_step)
+        Limit.__init__(self, inner_policy, initial_action, observed, seed)
 
-    def radius(self, memory: np.ndarray) -> np.ndarray:
-        return np.full(len(memory), self.max_step)
+    def _settings(self) -> Stored:
+        return super()._settings() | {"max_step": self.max_step}
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "max_step": self.max_step}
+
+def limits_in(policy: Policy | None) -> list[Limit]:
+    """The limits in a nest of policies, outermost first."""
+    return [each for each in nest(policy) if isinstance(each, Limit)]
 
 
 def observed_size(policy: Any, action_size: int = 1) -> int:

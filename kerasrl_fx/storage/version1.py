@@ -47,7 +47,12 @@ def _without(*names: str) -> Callable[[Stored], Stored]:
     return lambda old: {name: each for name, each in old.items() if name not in names}
 
 
-_AGENT_SIDE: dict[str, tuple[str, Callable[[Stored], Stored]]] = {}
+_AGENT_SIDE: dict[str, tuple[str, Callable[[Stored], Stored]]] = {
+    "Limit": ("limit", _without("agent", "_alone")),
+    "ActionChangeLimitedPolicy": ("change-limit", _without("agent", "_alone")),
+    "ActionStepLimitedPolicy": ("step-limit", _without("agent", "_alone")),
+    "EpsGreedyCustomQPolicy": ("thresholded-policy", _without("agent", "share_above")),
+}
 
 
 class Version1Decoder(Decoder):
