@@ -1,0 +1,136 @@
+"""Dips in bids that are a widening spread, and no edge.
+
+When the spread widens the bid falls and soon recovers, while nobody can buy any cheaper. So a fall
+at a fixed time of day that is made good within minutes is priced as spread. A peak cannot come
+about that way, and is left alone.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage, special
+
+from kerasrl_fx.data import clock
+from kerasrl_fx.forecast.calendars import CLOCKS, Calendars
+from kerasrl_fx.forecast.prices import Prices
+from kerasrl_fx.forecast.volatility import CLIP, WINDOWS, Volatility
+from kerasrl_fx.market.market import Market
+
+_LEGS, _FLOORS, _DRIFTS = (1, 2, 3, 5, 10, 15), (0, 2, 5, 10), (1, 2, 3, 5, 10, 15, 30, 60)  # minutes
+_MOST_DIPS = 12
+_FALSE_ALARMS = 0.03  # about the share of markets without dips in which one is priced
+
+
+class Shape(NamedTuple):
+    """In bars: a fall, a stay at the bottom and a rise. `share` is its part of the false alarms."""
+
+    fall: int
+    floor: int
+    rise: int
+    share: float
+
+
+def widening(market: Market) -> np.ndarray:
+    """What to add to the spread of each of the market's bars, in price units: zeros unless its bids have dips.
+
+    A dip is priced at twice its depth, since the ask rises as far as the bid falls. Where the
+    data's own spreads apply, the true cost is known and nothing is added.
+    """
+    prices = Prices.of(market, WINDOWS[-1])
+    volatility = Volatility.fit(prices)
+    deviations = volatility.scale(prices.slots) * np.append(0, volatility.follow(prices)[0][:-1])
+    return 2 * depths_at(find_dips(prices, deviations, _FALSE_ALARMS), prices.slots)[prices.first :]
+
+
+def depths_at(dips: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """How far below its true level each bar's bid opens."""
+    return np.asarray(sum(dips.take(each) for each in slots[: len(CLOCKS)]))
+
+
+def find_dips(prices: Prices, deviations: np.ndarray, false_alarms: float) -> np.ndarray:
+    """The depth at the start of each slot of the three clocks. `deviations` are those expected of the moves."""
+    a_day = Calendars(prices.bar_size).a_day
+    dips = np.zeros((len(CLOCKS), a_day))
+    kept = prices.hours[2] & (deviations > 0)
+    kept[: prices.first] = False
+    if prices.bar_size > clock.HOUR or prices.has_own_spreads or not kept.any():
+        return dips.ravel()
+    deviations, slots = deviations[kept], prices.slots[: len(CLOCKS), kept].astype(np.intp)
+    weights = np.maximum(deviations, np.median(deviations[::7]) / 3) ** -2.0
+    moves = prices.moves[kept].clip(-CLIP * deviations, CLIP * deviations)
+
+    def by_slot(values: np.ndarray) -> np.ndarray:
+        return np.asarray(sum(np.bincount(each, values, dips.size) for each in slots)).reshape(dips.shape)
+
+    mass = np.maximum(by_slot(weights), weights.min() / 100)  # an empty slot says nothing
+    variances = np.maximum(by_slot((weights * moves) ** 2) / mass, 1) / mass
+    for _ in range(_MOST_DIPS):
+        day = _Day(by_slot(weights * moves) / mass, variances)
+        margin, found = max((day.likeliest(shape, false_alarms) for shape in _shapes(a_day)), key=lambda each: each[0])
+        if margin <= 0:
+            break
+        dips += found
+        moves += depths_at((np.roll(found, -1, axis=1) - found).ravel(), slots)
+    return dips.ravel()
+
+
+def _in_bars(minutes: tuple[int, ...], a_day: int, least: int = 1) -> list[int]:
+    return sorted({max(least, round(each * a_day / 1440)) for each in minutes})
+
+
+def _shapes(a_day: int) -> list[Shape]:
+    legs, floors = _in_bars(_LEGS, a_day), _in_bars(_FLOORS, a_day, 0)
+    sizes = [each for each in itertools.product(legs, floors, legs) if max(each[::2]) <= 3 * min(each[::2])]
+    shares = np.array([(1 if fall == rise else 0.15) * (0.25 if floor else 1) / fall for fall, floor, rise in sizes])
+    return [Shape(*size, share) for size, share in zip(sizes, shares / shares.sum(), strict=True)]
+
+
+class _Day:
+    """The mean move in each slot of each clock, and its variance. Results are for dips that start at each slot."""
+
+    def __init__(self, means: np.ndarray, variances: np.ndarray) -> None:
+        self._a_day = means.shape[1]
+        self._totals = np.tile([means, variances], 3).cumsum(axis=2)
+        # For each slot, the z-score of the clearest plain fall, and of the clearest plain rise, that includes it.
+        self._drifts = np.zeros((2, *means.shape))
+        for count in _in_bars(_DRIFTS, self._a_day):
+            size, variance = self._over(0, count)
+            z = np.array([-size, size]) / np.sqrt(variance)
+            self._drifts = np.maximum(
+                self._drifts, ndimage.maximum_filter1d(z, count, mode="wrap", origin=(count - 1) // 2)
+            )
+
+    def _over(self, start: int, count: int) -> np.ndarray:
+        before, after = (self._totals[..., self._a_day + at - 1 :][..., : self._a_day] for at in (start, start + count))
+        return np.asarray(after - before)
+
+    def _legs(self, shape: Shape, fall_at: int, rise_at: int) -> tuple[np.ndarray, np.ndarray]:
+        """The sizes of the fall and of the rise, and their standard errors."""
+        (fall, of_fall), (rise, of_rise) = self._over(fall_at, shape.fall), self._over(rise_at, shape.rise)
+        return np.array([-fall, rise]), np.sqrt([of_fall, of_rise])
+
+    def likeliest(self, shape: Shape, false_alarms: float) -> tuple[float, np.ndarray]:
+        """Of the dips of this shape, by how much the clearest passes its test, and its depths."""
+        bottom, length = shape.fall + shape.floor, shape.fall + shape.floor + shape.rise
+        sizes, errors = self._legs(shape, 0, bottom)
+        depth, error = _pooled(sizes, errors)
+        z, needed = depth / error, -special.ndtri(false_alarms * shape.share / (2 * self._a_day))
+        # One leg alone is a drift, and so is a trough whose sides go on falling and rising.
+        rival = np.maximum(np.roll(self._drifts[0], 1 - shape.fall, axis=1), np.roll(self._drifts[1], -bottom, axis=1))
+        has_both_legs = (z > rival) | ((sizes / errors).min(axis=0) > needed)
+        sides, sides_error = _pooled(*self._legs(shape, -shape.fall, length))
+        is_dip = has_both_legs & (z > 0) & (sides < np.maximum(2.5 * sides_error, depth / 2))
+        margins = np.where(is_dip, z**2 - needed**2, -1)
+        row, start = np.unravel_index(margins.argmax(), margins.shape)
+        found, steps = np.zeros(margins.shape), np.arange(length)
+        deepest = min(depth[row, start], *(sizes + 2 * errors)[:, row, start])
+        found[row, (start + steps) % self._a_day] = (
+            np.interp(steps, [0, shape.fall, bottom, length], [0, 1, 1, 0]) * deepest
+        )
+        return float(margins[row, start]), found
+
+
+def _pooled(sizes: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    precision = (errors**-2.0).sum(axis=0)
+    return (sizes / errors**2).sum(axis=0) / precision, precision**-0.5

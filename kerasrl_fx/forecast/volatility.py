@@ -1,0 +1,106 @@
+"""How large each bar's move is expected to be: a daily rhythm times a level that follows recent moves."""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+from scipy import ndimage, optimize
+
+from kerasrl_fx.data import clock
+from kerasrl_fx.forecast.calendars import CLOCKS, Calendars
+from kerasrl_fx.forecast.prices import Prices
+from kerasrl_fx.storage import storable
+
+CLIP = 4.0  # standard deviations: one wild bar must not pass for an effect
+WINDOWS = np.array([8, 64, 512, 2048])  # bars
+_PRIOR_BARS = 60  # a slot's own moves count for as much as its neighbours' once it has this many
+
+
+@storable("volatility")
+@dataclass(frozen=True)
+class Volatility:
+    rhythm: np.ndarray  # a factor for each slot of the three clocks
+    weights: np.ndarray  # of the mean size of moves over each of `WINDOWS`
+
+    @classmethod
+    def fit(cls, prices: Prices) -> "Volatility":
+        rhythm = _rhythm(prices)
+        scale = cls(rhythm, np.zeros(0)).scale(prices.slots) * prices.counted
+        sizes = np.abs(_steps(prices.close, prices.hours[1], scale))
+        seen = np.flatnonzero(np.isfinite(sizes))
+        rows = seen[1 :: len(seen) // 20_000 * 2 + 1]
+        totals, place = np.append(0, sizes[seen].cumsum()), np.searchsorted(seen, rows)[:, None]
+        means = (totals[place] - totals[np.maximum(place - WINDOWS, 0)]) / np.minimum(place, WINDOWS)
+        moving = means[:, 2] > 0
+        if moving.sum() < 10:
+            return cls(rhythm, np.array([0, 0, 1.25, 0]))
+        means, sizes = means[moving] / means[moving, 2:3], sizes[rows][moving] / means[moving, 2]
+        # Some weight stays on a long window, so that a few bars without a move do not make the next look wild.
+        weights = 0.9 * optimize.nnls(means, sizes.clip(0, 2 * CLIP))[0] + [0, 0, 0.1, 0]
+        ratios = sizes / (means @ weights)
+        return cls(rhythm, weights * np.sqrt(np.mean(ratios.clip(0, 1.3 * CLIP) ** 2)))
+
+    def scale(self, slots: np.ndarray) -> np.ndarray:
+        """The rhythm at each bar."""
+        return np.asarray(self.rhythm.take(slots[0]) * self.rhythm.take(slots[1]) * self.rhythm.take(slots[2]))
+
+    @property
+    def by_slot(self) -> np.ndarray:
+        """The rhythm at each slot of the three clocks, with the other two as they stand in winter."""
+        factors = self.rhythm.reshape(len(CLOCKS), -1)
+        shifts = np.array([9, 0, -5]) * factors.shape[1] // 24
+        in_utc = np.prod([np.roll(row, -shift) for row, shift in zip(factors, shifts, strict=True)], axis=0)
+        return np.concatenate([np.roll(in_utc, shift) for shift in shifts])
+
+    def follow(self, prices: Prices) -> tuple[np.ndarray, np.ndarray]:
+        """At each close, the level, and the latest move in standard deviations. Both use nothing later."""
+        steps = _steps(prices.close, prices.hours[1], self.scale(prices.slots) * prices.counted)
+        level, surprises = _follow(steps, self.weights)
+        return level, surprises
+
+
+def _rhythm(prices: Prices) -> np.ndarray:
+    """Factors by backfitting. Each week's moves are first taken over their own mean size."""
+    a_day, kept = Calendars(prices.bar_size).a_day, prices.counted
+    variances = np.ones((len(CLOCKS), a_day))
+    if a_day == 1 or not kept.any():
+        return variances.ravel()
+    sizes, week = np.abs(prices.moves[kept]), (prices.opens[kept] - prices.opens[0]) // clock.WEEK
+    usual = np.bincount(week, sizes) / np.maximum(np.bincount(week), 1)
+    squares = (sizes / (1.3 * np.where(usual > 0, usual, 1))[week]) ** 2
+    slots = [(prices.slots[place, kept] - place * a_day).astype(np.intp) for place in range(len(CLOCKS))]
+    for place in (2, 0, 1, 2):
+        counts = np.bincount(slots[place], minlength=a_day).astype(float)
+        sums = np.bincount(slots[place], np.minimum(squares, CLIP**2), a_day)
+        near_sums, near_counts = ndimage.uniform_filter1d([sums, counts], a_day // 48 * 2 + 1, mode="wrap")
+        near = (near_sums + 0.5) / (near_counts + 0.5)
+        factors = (sums + _PRIOR_BARS * near) / (counts + _PRIOR_BARS)
+        variances[place] *= factors
+        squares /= factors[slots[place]]
+    return np.sqrt(variances).ravel()
+
+
+@numba.njit(cache=True)
+def _steps(close: np.ndarray, usable: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """The move since the last usable close, over its rhythm. NaN at closes in the daily break."""
+    steps, before, variance = np.full(len(close), np.nan), np.nan, 0.0
+    for t in range(len(close)):
+        variance += scale[t] ** 2
+        if usable[t] and variance > 0:
+            steps[t], before, variance = (close[t] - before) / np.sqrt(variance), close[t], 0.0
+    return steps
+
+
+@numba.njit(cache=True)
+def _follow(steps: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    levels, surprises, totals = np.zeros(len(steps)), np.zeros(len(steps)), np.zeros(len(steps) + 1)
+    level, seen = 0.0, 0
+    for t, step in enumerate(steps):
+        if step == step:
+            surprises[t] = min(max(step / level, -CLIP), CLIP) if level > 0 else 0.0
+            totals[seen + 1], seen, level = totals[seen] + abs(step), seen + 1, 0.0
+            for place in range(len(WINDOWS)):
+                count = min(seen, WINDOWS[place])
+                level += weights[place] * (totals[seen] - totals[seen - count]) / count
+        levels[t] = level
+    return levels, surprises

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from kerasrl_fx.data.synthetic import Dip, FaintEdge, faint_bars
+from kerasrl_fx.forecast.dips import widening
+from kerasrl_fx.forecast.model import Forecast
+from kerasrl_fx.market.market import Market
+
+
+@pytest.mark.parametrize(
+    ("dip", "days", "timeframe"),
+    [
+        (Dip(0.8), 1000, "5min"),
+        (Dip(3, "12:55", zone="Europe/London"), 80, "5min"),
+        (Dip(1.5, "14:00", 2, "Asia/Tokyo"), 80, "1min"),
+        (Dip(3, "10:00"), 1000, "1h"),
+    ],
+)
+def test_a_dip_is_priced_and_not_learned(dip, days, timeframe):
+    bars = faint_bars(days, dips=[dip], timeframe=timeframe)
+    market = Market(bars, spread_pips=0.3)
+    extra, depth = widening(market), dip.depth(market.times)
+    bottom = depth == depth.max()
+    assert 1 < extra[bottom].mean() / depth.max() < 3
+    assert extra[depth == 0].sum() < extra[bottom].sum()
+    assert Forecast.fit(market).predict(market, [1]).abs().max(axis=None) < 0.15
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"dips": [Dip(-3)]}, {"edges": [FaintEdge(sharpe=8, minutes=5)]}, {"edges": [FaintEdge(sharpe=-8)]}],
+    ids=["nothing", "peak", "spike", "drift"],
+)
+def test_what_is_no_dip_costs_nothing(options):
+    assert sum(widening(Market(faint_bars(250, seed=seed, **options))).any() for seed in range(6)) <= 1
+
+
+def test_a_peak_is_learned():
+    drifts = Forecast.fit(faint_bars(500, dips=[Dip(-2, zone="Asia/Tokyo")])).time_of_day["believed"]
+    assert (drifts.idxmax(), drifts.idxmin()) == (("Tokyo", "08:25"), ("Tokyo", "08:30"))
+
+
+def test_with_asks_the_true_cost_stands():
+    bars, dip = faint_bars(300, dips=[Dip(3)]), Dip(3)
+    bars["spread"] = 0.01 + 2 * dip.depth(Market(bars).times)
+    assert not widening(Market(bars)).any()
+    assert np.abs(Forecast.fit(bars).time_of_day["believed"]).max() < 0.15
+    assert widening(Market(bars, spread_pips=1)).any()
