@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kerasrl_fx.data import clock, pairs, timeframes
+from kerasrl_fx.data.foresight import SIMULATED
 from kerasrl_fx.data.readers import merging, sources
 from kerasrl_fx.data.readers.layouts import Columns, from_header
 from kerasrl_fx.data.readers.quotes import Quotes, read_quotes
@@ -27,6 +28,7 @@ def read_bars(
     timeframe: str | None = None,
     columns: Columns = None,
     dayfirst: bool | None = None,
+    simulated: bool = False,
 ) -> pd.DataFrame:
     """Bid bars with a UTC index: `open, high, low, close`, and `spread` and `volume` where known.
 
@@ -58,6 +60,8 @@ def read_bars(
         "notes": dict(notes),
     }
     bars.attrs = {"pair": pair, "source": source} | ({"synthetic": attrs["synthetic"]} if "synthetic" in attrs else {})
+    if simulated:
+        bars.attrs["synthetic"] = SIMULATED
     return bars
 
 
