@@ -1,22 +1,27 @@
 """The latest bars of a live feed, checked as they arrive."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from kerasrl_fx.data import clock
+from kerasrl_fx.data import clock, strays
 from kerasrl_fx.data.timeframes import OHLC, spell
 from kerasrl_fx.storage import storable
 
+_LONGEST_PAUSE = 31 * clock.DAY
 
-@storable
+
+@storable("RecentBars")
 @dataclass(frozen=True)
 class RecentBars:
+    """The last `kept` bars. Adding one gives a copy, so a bar that is refused leaves no trace."""
+
     bar_size: int
     kept: int
     times: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -39,13 +44,15 @@ class RecentBars:
         columns = {str(name): latest[name].to_numpy(float) for name in latest}
         return replace(self, times=times[-self.kept :].copy(), columns=columns)
 
-    def with_bar(self, bar: Mapping[str, Any] | pd.Series, time: Any) -> "RecentBars":
-        """A copy, so that a bar which is refused, here or by the features, leaves no trace."""
+    def with_bar(self, bar: Mapping[str, Any] | pd.Series, time: datetime | str | None) -> "RecentBars":
         fields = {_name(key): value for key, value in bar.items()}
-        own_time = fields.pop("time", getattr(bar, "name", None))
-        start = self._next_start(own_time if time is None else time)
+        own_time = fields.pop("time", bar.name if isinstance(bar, pd.Series) else None)
+        start = pd.Timestamp(own_time if time is None else time)
+        if pd.isna(start) or start.tz is None:
+            raise ValueError("The bar needs its start time, with a time zone.")
         values = {"spread": math.nan} | {name: float(each) for name, each in fields.items() if isinstance(each, Real)}
         self._check_prices(values, start)
+        self._check_start(start)
         unknown, staying = np.full(len(self), np.nan), slice(1 - self.kept, None)
         columns = {name: np.append(self.columns.get(name, unknown)[staying], each) for name, each in values.items()}
         return replace(self, times=np.append(self.times[staying], start.value), columns=columns)
@@ -54,28 +61,58 @@ class RecentBars:
         for role in OHLC:
             if not 0 < values.get(role, math.nan) < math.inf:
                 raise ValueError(f"The bar at {start} needs a positive {role}, as a number.")
-        close = values["close"]
-        if len(self) and not 0.5 < close / self.columns["close"][-1] < 2:
+        open_, high, low, close = (values[role] for role in OHLC)
+        if len(self):
+            before, usual_range = self.columns["close"][-1], np.mean(self.columns["high"] - self.columns["low"])
+        else:
+            before, usual_range = close, 0.0
+        for role in reversed(OHLC):
+            if abs(math.log(values[role] / before)) > strays.longest_step(usual_range / before):
+                raise ValueError(
+                    f"The bar at {start} has {role} {values[role]:g}, after a close of {before:g}. Is it mistyped, or "
+                    "another pair?"
+                )
+        if high < low:
+            raise ValueError(f"The bar at {start} has its high, {high:g}, below its low, {low:g}.")
+        # Vendors sample the open and the close apart from the range, and some give the last close as the open.
+        slack = max(20 * usual_range, 1e-3 * low)
+        if not (low - slack < close < high + slack and min(low, before) - slack < open_ < max(high, before) + slack):
+            raise ValueError(f"The bar at {start} opens or closes far outside its range, {low:g} to {high:g}.")
+        if values["spread"] < 0 or values["spread"] > 0.005 * close:
             raise ValueError(
-                f"The bar at {start} closes at {close:g}, after {self.columns['close'][-1]:g}. Is it another pair?"
+                f"The bar at {start} has a spread of {values['spread']:g}. Give the ask less the bid, in price units."
             )
-        if values["spread"] > 0.005 * close:
-            raise ValueError(f"The bar at {start} has a spread of {values['spread']:g}. Give it in price units.")
 
-    def _next_start(self, time: Any) -> pd.Timestamp:
-        start = pd.Timestamp(time)
-        if start is pd.NaT or start.tz is None:
-            raise ValueError("The bar needs its start time, with a time zone.")
-        gap = start.value - self.times[-1] if len(self) else math.inf
+    def _check_start(self, start: pd.Timestamp) -> None:
+        ahead = (start - pd.Timestamp.now("UTC").as_unit("s")).days
+        # One wrong date would make every true bar after it too early. Simulated bars may run on past today.
+        if ahead > 3650 and not (len(self) and start.year <= pd.Timestamp(self.times[-1]).year + 1):
+            raise ValueError(f"The bar at {start} is stamped far in the future.")
+        if not len(self):
+            return
+        gap, last = start.value - self.times[-1], pd.Timestamp(self.times[-1], tz="UTC")
         if gap <= 0:
-            raise ValueError(f"The bar at {start} is not later than the last one, at {self.frame.index[-1]}.")
-        if gap < 0.8 * self.bar_size:  # a daily bar is an hour short when the clocks change
+            raise ValueError(f"The bar at {start} is not later than the last one, at {last}.")
+        if gap > 3 * self.bar_size + (5 * clock.DAY if ahead > 0 else _LONGEST_PAUSE):
             raise ValueError(
-                f"The bar at {start} comes too soon for an agent trained on bars of {spell(self.bar_size)}."
+                f"The bar at {start} comes {spell(gap)} after the last one, at {last}. If its date is right, give "
+                "the bars in between first, or start a Trader with recent history."
             )
-        return start
+        trained = f"an agent trained on bars of {spell(self.bar_size)}"
+        if gap < 0.8 * self.bar_size:  # a daily bar is an hour short when the clocks change
+            raise ValueError(f"The bar at {start} comes too soon for {trained}.")
+        if size := self._longer_size(start.value):
+            raise ValueError(f"The bar at {start} is one of a run of bars of {spell(size)}, too long for {trained}.")
+
+    def _longer_size(self, start: int) -> int:
+        """The size of the latest bars, if they are too regularly far apart for missing ones to explain, or 0."""
+        steps = np.rint(np.diff(self.times[-12:], append=start)[::-1] / self.bar_size).astype(np.int64)
+        for count, multiple in enumerate(np.gcd.accumulate(steps).tolist(), 1):
+            if count >= 3 and multiple**count > 3000:
+                return int(multiple * self.bar_size)
+        return 0
 
 
-def _name(key: Any) -> str:
+def _name(key: Hashable) -> str:
     """Ours in any letter case. The user's own columns keep theirs."""
     return str(key).lower() if str(key).lower() in (*OHLC, "spread", "time") else str(key)
