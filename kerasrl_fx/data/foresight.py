@@ -183,6 +183,8 @@ def _less_the_past(moves: np.ndarray, bars: pd.DataFrame) -> np.ndarray:
     def known_at(rows: np.ndarray | slice) -> Iterator[np.ndarray]:
         yield from (path[spans[-1] :][rows] - path[spans[-1] - span :][rows] for span in spans)
         yield from (_clipped(price[rows] - close[rows]) for price in others)
+        if bars.attrs.get("synthetic") and "drift" in bars:  # what `faint_bars` planted
+            yield np.nan_to_num(bars["drift"].to_numpy(float)[rows])
 
     rows = _sample(0, len(moves) - 1)
     past, coming = np.stack(list(known_at(rows)), axis=1), moves[rows + 1]

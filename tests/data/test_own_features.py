@@ -4,6 +4,7 @@ import pytest
 
 from kerasrl_fx import Edge, read_bars, synthetic_bars
 from kerasrl_fx.data.own_features import LooksAhead, checked_features
+from kerasrl_fx.data.synthetic import Dip, FaintEdge, faint_bars
 
 BARS = synthetic_bars(10)
 CLOSE, RNG = BARS["close"], np.random.default_rng(0)
@@ -66,10 +67,18 @@ def test_the_future_is_refused_by_any_route(leak):
 def test_honest_features_may_predict_a_planted_edge(kind, strength):
     edge = Edge(kind, strength)
     bars = synthetic_bars(8, edge=edge)
-    table = indicators(bars).assign(drift=edge.drift(bars))
+    table = indicators(bars).assign(truth=edge.drift(bars))
     assert checked_features(bars.assign(**table), list(table)).names == list(table)
     with pytest.raises(LooksAhead):
         checked_features(bars.assign(hint=bars["close"].shift(-26) - bars["close"]), ["hint"])
+
+
+@pytest.mark.parametrize(("sharpe", "timeframe", "days"), [(3, "1d", 2600), (10, "1h", 500), (60, "5min", 60)])
+@pytest.mark.parametrize("kind", ["feature", "weekday", "time_of_day"])
+def test_a_planted_column_is_honest(kind, sharpe, timeframe, days):
+    bars = faint_bars(days, [FaintEdge(kind, sharpe)], timeframe=timeframe, dips=[Dip()])
+    table = indicators(bars).join(bars.iloc[:, 4:]).assign(monday=bars.index.day_of_week == 0)
+    assert checked_features(bars.assign(**table), list(table)).names == list(table)
 
 
 def test_a_market_declared_simulated_may_hold_a_signal_but_no_copy_of_the_future():
