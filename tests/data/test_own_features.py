@@ -76,7 +76,7 @@ def test_honest_features_may_predict_a_planted_edge(kind, strength):
 @pytest.mark.parametrize(("sharpe", "timeframe", "days"), [(3, "1d", 2600), (10, "1h", 500), (60, "5min", 60)])
 @pytest.mark.parametrize("kind", ["feature", "weekday", "time_of_day"])
 def test_a_planted_column_is_honest(kind, sharpe, timeframe, days):
-    bars = faint_bars(days, [FaintEdge(kind, sharpe)], timeframe=timeframe, dips=[Dip()])
+    bars = faint_bars(days, [FaintEdge(kind, sharpe, at="02:00")], timeframe=timeframe, dips=[Dip()])
     table = indicators(bars).join(bars.iloc[:, 4:]).assign(monday=bars.index.day_of_week == 0)
     assert checked_features(bars.assign(**table), list(table)).names == list(table)
 
