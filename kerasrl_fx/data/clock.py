@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -23,14 +23,15 @@ _CANDIDATES = (
 # A clock with the wrong summer time still fits two weekends in three.
 _CONVINCING = 0.8
 _HISTDATA_SWITCH = pd.Timestamp("2019-01-01").value
+_Times = TypeVar("_Times", int, np.ndarray)
 
 
 def index_of(times: np.ndarray) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(times.view("M8[ns]"), name="time").tz_localize("UTC")
 
 
-def nanoseconds(index: Any) -> np.ndarray:
-    return np.asarray(index.as_unit("ns").asi8)
+def nanoseconds(index: pd.Index) -> np.ndarray:
+    return index.to_numpy("M8[ns]").view(np.int64)
 
 
 def _by_the_hour(times: np.ndarray, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -42,8 +43,8 @@ def _by_the_hour(times: np.ndarray, convert: Callable[[np.ndarray], np.ndarray])
     return np.asarray(times + (convert(hours) - hours).take(times // HOUR - first))
 
 
-def to_utc(local: np.ndarray, clock: Any) -> np.ndarray:
-    def in_zone(times: np.ndarray, zone: Any) -> np.ndarray:
+def to_utc(local: np.ndarray, clock: str) -> np.ndarray:
+    def in_zone(times: np.ndarray, zone: str) -> np.ndarray:
         naive = pd.DatetimeIndex(times.view("M8[ns]"))
         try:
             return nanoseconds(
@@ -65,7 +66,7 @@ def to_utc(local: np.ndarray, clock: Any) -> np.ndarray:
             utc[old], utc[~old] = (in_zone(times[old], NEW_YORK), in_zone(times[~old] + 5 * HOUR, "Europe/London"))
             return utc
         if fixed := re.fullmatch(r"(?i)(?:UTC|GMT) ?([-+]\d\d?)", str(clock)):
-            return times - int(fixed[1]) * HOUR
+            return np.asarray(times - int(fixed[1]) * HOUR)
         return in_zone(times, clock)
 
     return _by_the_hour(local, convert)
@@ -83,13 +84,18 @@ def market_time_at(utc: int) -> int:
     return int(pd.Timestamp(utc, tz=NEW_YORK).tz_localize(None).value + 7 * HOUR)
 
 
-def bar_opens(market: Any, size: int) -> Any:
+def bar_opens(market: _Times, size: int) -> _Times:
     """Daily bars start at all sorts of midnights, and belong to the trading day that they cover most of."""
     return market if size != DAY else (market + DAY // 2) // DAY * DAY
 
 
 def _time_of_week(market: np.ndarray) -> np.ndarray:
-    return (market + 3 * DAY) % WEEK  # 1970 began on a Thursday
+    return np.asarray((market + 3 * DAY) % WEEK)  # 1970 began on a Thursday
+
+
+def open_time(market: np.ndarray) -> np.ndarray:
+    """Time on a clock that stands still at weekends."""
+    return np.asarray((market + 3 * DAY) // WEEK * 5 * DAY + np.minimum(_time_of_week(market), 5 * DAY))
 
 
 def is_weekend(market: np.ndarray) -> np.ndarray:
@@ -122,11 +128,11 @@ def find_clock(local: np.ndarray, hint: Hint | None) -> str | None:
 
     The hint is kept unless the weekends speak against it.
     """
-    steps, size = np.diff(local), bar_size(local)
-    gaps = np.flatnonzero((steps > 40 * HOUR) & (steps < 60 * HOUR))
-    if not len(gaps) or (hint and size > HOUR):  # long bars seldom begin at the open
+    edges = _weekends(local)
+    if hint and weekends_contradict(local, hint.clock):
+        hint = None
+    if not edges.size or (hint and bar_size(local) > HOUR):  # long bars seldom begin at the open
         return hint.clock if hint else None
-    edges = np.concatenate([local[gaps + 1], local[gaps] + size])
     fits = {clock: _fit(to_utc(edges, clock)) for clock in (*_CANDIDATES, *([hint.clock] if hint else []))}
     if hint and fits[hint.clock].share >= _CONVINCING:
         return hint.clock
@@ -149,7 +155,37 @@ class _Fit(NamedTuple):
 
 
 def _fit(edges: np.ndarray) -> _Fit:
-    """The shares of weekly opens (the first half of `edges`) and of closes that are on time."""
+    """The shares of weekly opens and of closes that are on time."""
+    return _Fit(edges, *(np.abs(_lateness(edges)) <= 30 * MINUTE).mean(axis=1).tolist())
+
+
+def weekends_contradict(local: np.ndarray, clock: str = "UTC", by: int = 90 * MINUTE) -> bool:
+    """Whether, on this clock, many weekends have their proper length but come more than `by` early or late."""
+    edges = _weekends(local)
+    if not edges.size or bar_size(local) > 4 * HOUR:
+        return False
+    opens, closes = _lateness(to_utc(edges, clock))
+    whole = (opens - closes >= -30 * MINUTE) & (opens - closes <= 90 * MINUTE)  # metals open an hour late
+    return bool(np.mean(whole & (np.abs(opens) > by) & (np.abs(closes) > by)) > 0.3)
+
+
+def stamped_at_end(utc: np.ndarray) -> bool:
+    """Whether the weeks begin and end exactly one bar late."""
+    edges, size = _weekends(utc), bar_size(utc)
+    if not edges.size or size >= HOUR:
+        return False
+    opens, closes = _lateness(edges)
+    return bool(opens.min() >= size and np.mean((opens == size) & (closes == size)) > 0.5)
+
+
+def _weekends(times: np.ndarray) -> np.ndarray:
+    """The start of each week's first bar, followed by the end of each last bar before it."""
+    steps = np.diff(times)
+    gaps = np.flatnonzero((steps > 40 * HOUR) & (steps < 60 * HOUR))
+    return np.concatenate([times[gaps + 1], times[gaps] + bar_size(times)])
+
+
+def _lateness(edges: np.ndarray) -> np.ndarray:
+    """How long after 17:00 New York each of `_weekends` is: a row of opens and a row of closes."""
     late = _time_of_week(market_time(edges)).reshape(2, -1) - [[0], [5 * DAY]]
-    on_time = np.abs((late + WEEK // 2) % WEEK - WEEK // 2) <= 30 * MINUTE
-    return _Fit(edges, *on_time.mean(axis=1).tolist())
+    return np.asarray((late + WEEK // 2) % WEEK - WEEK // 2)

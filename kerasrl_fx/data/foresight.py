@@ -136,7 +136,7 @@ def _sample(first: int, end: int, stride: int = 1) -> np.ndarray:
     if count <= _STRETCH * _STRETCHES:
         return np.arange(first, end, stride)
     starts = np.linspace(0, count - _STRETCH, _STRETCHES).astype(int)
-    return first + stride * (starts[:, None] + np.arange(_STRETCH)).ravel()
+    return np.asarray(first + stride * (starts[:, None] + np.arange(_STRETCH)).ravel())
 
 
 def _change(column: np.ndarray, scale: _Scale) -> np.ndarray:

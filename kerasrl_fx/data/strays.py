@@ -39,11 +39,12 @@ def first_stray(times: np.ndarray, values: Values) -> tuple[int, str] | None:
     moves = np.log(reach)
     usual = float(np.quantile(moves[:: len(moves) // 10_000 + 1], 0.5, method="lower"))
     pause = times[rows] - times[np.maximum(rows - 1, 0)] > 30 * clock.DAY
-    jumps = moves[rows] > np.where(pause, math.log(8), longest_step(usual))
+    is_known = usual > 0 and len(close) >= 100  # otherwise there is no telling how these prices usually move
+    jumps = moves[rows] > np.where(pause, math.log(8), longest_step(usual if is_known else math.inf))
     # After a real crash the next bars are wild too. After a slip they go on as if nothing had happened.
     after = np.minimum(rows[:, None] + [1, 2, 3], len(close) - 1)
     calm = np.maximum(high[after].max(axis=1), before[rows]) / np.minimum(low[after].min(axis=1), before[rows])
-    spikes = moves[rows] > 30 * np.maximum(np.log(calm), usual)
+    spikes = is_known & (moves[rows] > 30 * np.maximum(np.log(calm), usual))
     if not (jumps | spikes).any():
         return None
     row = int(rows[(jumps | spikes).argmax()])

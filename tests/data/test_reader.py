@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from kerasrl_fx import read_bars, synthetic_bars
+from kerasrl_fx.data.candles import refuse_untradable
 from kerasrl_fx.data.readers import sources
 
 # Friday to Monday, across the weekend on which New York changes its clocks and Europe does not.
@@ -20,7 +21,7 @@ LAYOUTS = {
     "metastock": ("", "USDJPY,{t:%Y%m%d%H%M}," + OHLC + ",0", ("Europe/London", -5), "ascii"),
     "mt4": ("", "{t:%Y.%m.%d,%H:%M}," + OHLC + ",7", ("America/New_York", 7), "ascii"),
     "mt5 utf-16": ("", "{t:%Y.%m.%d %H:%M}," + OHLC + ",7,0", ("America/New_York", 7), "utf-16"),
-    "mt5": ("<DATE>\t<TIME>\t<OPEN>\t<HIGH>\t<LOW>\t<CLOSE>\t<TICKVOL>\t<VOL>\t<SPREAD>", "{t:%Y.%m.%d\t%H:%M:%S}\t{o}\t{h}\t{l}\t{c}\t7\t0\t4", ("America/New_York", 7), "ascii"),
+    "mt5": ("<DATE>\t<TIME>\t<OPEN>\t<HIGH>\t<LOW>\t<CLOSE>\t<TICKVOL>\t<VOL>\t<SPREAD>", "{t:%Y.%m.%d\t%H:%M:%S}\t{o}\t{h}\t{l}\t{c}\t7\t0\t24", ("America/New_York", 7), "ascii"),
     "dukascopy": ("Gmt time,Open,High,Low,Close,Volume", "{t:%d.%m.%Y %H:%M:%S}.000," + OHLC + ",7.5", ("UTC", 0), "ascii"),
     "dukascopy local": ("Local time,Open,High,Low,Close,Volume", "{t:%d.%m.%Y %H:%M:%S.000 GMT%z}," + OHLC + ",7", ("America/Chicago", 0), "ascii"),
     "oanda": (",volume,time,Open,High,Low,Close,Pair", "0,7,{t:%Y-%m-%dT%H:%M:%S}.000000000Z," + OHLC + ",USD_JPY", ("UTC", 0), "ascii"),
@@ -31,8 +32,18 @@ LAYOUTS = {
     "gmo click": ("日時,始値(BID),高値(BID),安値(BID),終値(BID),始値(ASK)", "{t:%Y/%m/%d %H:%M:%S}," + OHLC + ",{a}", ("Asia/Tokyo", 0), "cp932"),
     "zone names": ("time,open,high,low,close", "{t:%Y-%m-%d %H:%M %Z}," + OHLC, ("America/New_York", 0), "ascii"),
     "chicago": ("time,open,high,low,close", "{t:%Y-%m-%d %H:%M}," + OHLC, ("America/Chicago", 0), "ascii"),
+    "korean": ("날짜,종가,시가,고가,저가", "{t:%Y- %m- %d %H:%M},{c},{o},{h},{l}", ("Asia/Seoul", 0), "utf-8-sig"),
+    "lean": ("", "{t:%Y%m%d %H:%M}," + OHLC + ",0,{a},{a},{a},{a},0", ("UTC", 0), "ascii"),
+    "bid and ask": ("", "{t:%Y-%m-%d %H:%M}," + OHLC + ",{a},{a},{a},{a}", ("UTC", 0), "ascii"),
+    "date and timestamp": ("Date,Timestamp,Open,High,Low,Close", "{t:%Y%m%d,%H:%M:%S}," + OHLC, ("UTC", 0), "ascii"),
+    "date and epoch": ("Date,Timestamp,Open,High,Low,Close", "{t:%Y-%m-%d},{epoch}," + OHLC, ("UTC", 0), "ascii"),
+    "ninjatrader": ("", "{t:%Y%m%d %H%M%S};{o};{h};{l};{c};7", ("UTC", 5 / 60), "ascii"),
+    "stamped at the end": ("Date,Time,Open,High,Low,Close", "{t:%Y-%m-%d,%H:%M}," + OHLC, ("America/New_York", 5 / 60), "ascii"),
+    "server time labelled utc": ("time,open,high,low,close", "{t:%Y-%m-%d %H:%M}+00:00," + OHLC, ("America/New_York", 7), "ascii"),
+    "server time headed gmt": ("Gmt time,open,high,low,close", "{t:%Y-%m-%d %H:%M}," + OHLC, ("America/New_York", 7), "ascii"),
     "month names": ("Date,Open,High,Low,Last", '"{t:%b %d, %Y %I:%M %p}",' + OHLC, ("UTC", 0), "utf-8-sig"),
 }  # fmt: skip
+SPREADS = {"mt5": 0.024} | dict.fromkeys(["fxcm", "gmo click", "lean", "bid and ask"], 0.004)
 
 
 def text_of(layout, bars=BARS):
@@ -64,7 +75,7 @@ def assert_is(bars, expected=BARS):
 def test_layouts(layout, write):
     bars = read_bars(write(text_of(layout), encoding=LAYOUTS[layout][3]))
     assert_is(bars)
-    assert set(bars.get("spread", [None])) == {0.004 if layout in ("mt5", "fxcm", "gmo click") else None}
+    assert set(bars.get("spread", [None])) == {SPREADS.get(layout)}
 
 
 SAVED_AS = {
@@ -175,7 +186,7 @@ HEAD = "time,open,high,low,close\n2024-01-09 10:00Z,150.1,150.2,150.0,150.1\n\n"
 @pytest.mark.parametrize(
     ("text", "message", "cure"),
     [
-        (HEAD + "2024-01-09 10:00Z,150.1,150.3,150.0,150.1", "row 4: conflicting repeat.*row 2", None),
+        (HEAD + "2024-01-09 10:00Z,150.1,150.3,150.1,150.1", "row 4: conflicting repeat.*row 2", None),
         (HEAD + "2024-01-09 10:01Z,150.1,150.2,0,150.1", "row 4: low is 0", None),
         (HEAD + "2024-01-09 10:01Z,150.1,150.2,oops,150.1", "row 4: low is 'oops'", None),
         (HEAD + "2024-01-09 10:01Z,150.1,150.2,,150.1", "row 4: low is missing", None),
@@ -232,7 +243,9 @@ def test_a_folder_loses_no_file_in_silence(tmp_path, write):
     (tmp_path / "EURJPY").mkdir()
     for name, content, message in (
         ("rest.csv.gz", packed[:-9], "truncated"),
-        ("more.xlsx", b"", "Save or unpack it as CSV"),
+        ("more.7z", b"", "Save or unpack it as CSV"),
+        ("more.xlsx", b"", "damaged"),
+        ("more.csv", b"2024-01-09 10:00Z,150.1,150.2,oops,150.1", "more.csv, row 1"),
         ("EURJPY/a.csv", HEAD.encode(), "Mixed pairs"),
     ):
         (tmp_path / name).write_bytes(content)
@@ -258,14 +271,14 @@ def test_metatraders_seconds_since_1970_are_on_the_servers_clock():
 @pytest.mark.parametrize(
     "change",
     [
-        lambda bars: bars.assign(spread=0.004),
+        lambda bars: bars.assign(spread=0.024),
         lambda bars: bars.astype(np.float32),
         lambda bars: bars.assign(high=bars["high"] + (np.arange(len(bars)) == 3) * 1e-5),
         lambda bars: bars.iloc[:2].round(1),
     ],
 )
 def test_a_spread_in_points_keeps_its_size(change):
-    assert read_bars(change(BARS.assign(tick_volume=7, spread=4)))["spread"].to_numpy() == pytest.approx(0.004)
+    assert read_bars(change(BARS.assign(tick_volume=7, spread=24)))["spread"].to_numpy() == pytest.approx(0.024)
 
 
 def test_a_clock_that_fits_only_in_winter_is_not_guessed():
@@ -291,6 +304,8 @@ def test_every_vendors_file(real_data):
         needs_clock = fact.file.split("/")[1] in ("mt5_bars", "forexite", "forexsb_like")
         bars = read_bars(real_data / fact.file, "UTC" if needs_clock else None)
         notes = bars.attrs["source"]["notes"]
+        for each in (bars, read_bars(bars, timeframe="1d")):
+            refuse_untradable(each)
         assert bars.attrs["pair"] == (None if fact.file.endswith("test.csv") else fact.pair)
         assert bars["close"].iloc[0 if "newest first" in str(fact.quirks) else -1] == pytest.approx(
             fact.last_close, rel=1e-12

@@ -1,13 +1,13 @@
-"""Several files' quotes as one series: one pair, one bar size, in UTC, in order and without repeats."""
+"""Several files' quotes as one series: one pair, one bar size, in order and without repeats."""
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from kerasrl_fx.data import clock
 from kerasrl_fx.data.readers.quotes import Quotes
+from kerasrl_fx.data.strays import first_stray
 from kerasrl_fx.data.timeframes import OHLC, Values, spell
 
 _STRETCH = 200  # so many bars in a row, none of them adjacent, are not gaps but longer bars
@@ -32,47 +32,35 @@ def shared_pair(parts: list[Quotes]) -> str | None:
     return named[0].pair if named else None
 
 
-def _in_order(times: np.ndarray) -> np.ndarray | slice:
-    return slice(None) if (times[1:] >= times[:-1]).all() else np.argsort(times, kind="stable")
-
-
-def move_to_utc(parts: list[Quotes], tz: str | None) -> list[str]:
-    """Returns how each clock was found."""
-    found = ["from the stamps" for part in parts if part.in_utc]
-    # A file a day shows no weekend, but all of them together do.
-    for hint in dict.fromkeys(part.hint for part in parts if not part.in_utc):
-        group = [part for part in parts if not part.in_utc and part.hint == hint]
-        local = _joined([part.times for part in group])
-        if tz is None and not (local[:100] % clock.DAY).any() and not (local % clock.DAY).any():
-            found.append("dates only")
-            continue
-        zone = tz or clock.find_clock(local[_in_order(local)], hint)
-        if zone is None:
-            raise ValueError(
-                f"{group[0].name}: the stamps have no time zone, and no weekends in the data show which clock they "
-                f'are on. Pass tz= (--tz), such as "UTC", "Asia/Tokyo" or, for most MetaTrader servers, '
-                f'"{clock.METATRADER}".'
-            )
-        how = "from the header or the vendor's rule" if hint and zone == hint.clock else "from the weekly open"
-        found.append(f"{zone}, {'as given' if tz else how}")
-        for part in group:
-            part.times = clock.to_utc(part.times, zone)
-    return found
-
-
-def _joined(arrays: list[np.ndarray]) -> np.ndarray:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-
-
-def merge(parts: list[Quotes], notes: Counter[str]) -> tuple[np.ndarray, Values]:
+def merge(parts: list[Quotes], notes: Counter[str], are_real: bool) -> tuple[np.ndarray, Values]:
     """Takes the columns out of `parts`, and counts what it drops in `notes`."""
-    times = _joined([part.times for part in parts])
+    bids, asks = ([part for part in parts if part.asks == side] for side in (False, True))
+    if not bids:
+        raise ValueError(
+            f"{asks[0].name} holds asks, by its name, and bars must be bids. Read it together with the BID file for "
+            "the same days, and it will give the spread."
+        )
+    times, values = _one_side(bids, notes, are_real)
+    if asks:
+        ask_times, ask_values = _one_side(asks, Counter(), are_real)
+        spread = pd.Series(ask_values["open"], ask_times).reindex(times).to_numpy() - values["open"]
+        if not (spread > 0).any():
+            raise ValueError(f"{asks[0].name} holds asks, by its name, but none lies above a bid of the same time.")
+        values["spread"] = spread
+    return times, values
+
+
+def _one_side(parts: list[Quotes], notes: Counter[str], are_real: bool) -> tuple[np.ndarray, Values]:
+    times = np.concatenate([part.times for part in parts])
     names = dict.fromkeys(name for part in parts for name in part.values)
-    values = {name: _joined([_taken(part, name) for part in parts]) for name in names}
-    rows = np.arange(len(times))[_in_order(times)]
+    values = {name: np.concatenate([_taken(part, name) for part in parts]) for name in names}
+    rows = np.argsort(times, kind="stable")
     if not parts[0].ticks:
         rows = _real_bars(parts, times, values, rows, notes)
-    return times[rows], {name: values.pop(name).take(rows) for name in names}
+    times, values = times[rows], {name: values.pop(name).take(rows) for name in names}
+    if are_real and (stray := first_stray(times, values)):
+        raise ValueError(f"{_place(parts, rows[stray[0]])}: {stray[1]}")
+    return times, values
 
 
 def _taken(part: Quotes, name: str) -> np.ndarray:
@@ -82,7 +70,7 @@ def _taken(part: Quotes, name: str) -> np.ndarray:
 def _real_bars(
     parts: list[Quotes], times: np.ndarray, values: Values, rows: np.ndarray, notes: Counter[str]
 ) -> np.ndarray:
-    """`rows` without filler and identical repeats."""
+    """`rows` without filler and repeats."""
     filler = _filler(times, values)
     if len(filler) == len(rows):
         raise ValueError(f"{parts[0].name} holds only filler for hours when the market was closed.")
@@ -92,16 +80,18 @@ def _real_bars(
     steps = np.diff(times[rows])
     repeats = np.flatnonzero(steps == 0)
     first, second = rows[repeats], rows[repeats + 1]
-    differs = np.any([values[role][first] != values[role][second] for role in OHLC], axis=0)
-    if differs.any():
-        earlier, later = first[differs.argmax()], second[differs.argmax()]
+    open_, high, low = (values[role] for role in OHLC[:3])
+    identical = np.all([values[role][first] == values[role][second] for role in OHLC], axis=0)
+    # A log that was appended to can hold a bar unfinished, and then finished.
+    finished = (open_[first] == open_[second]) & (high[first] <= high[second]) & (low[first] >= low[second])
+    if not finished.all():
+        earlier, later = first[finished.argmin()], second[finished.argmin()]
         raise ValueError(
             f"{_place(parts, later)}: conflicting repeat of {pd.Timestamp(times[later])} UTC, whose prices differ in "
             f"{_place(parts, earlier)}."
         )
-    if len(repeats):
-        notes["identical repeats"] = len(repeats)
-        rows, steps = np.delete(rows, repeats + 1), np.delete(steps, repeats)
+    notes += Counter({"identical repeats": int(identical.sum()), "unfinished bars": int((~identical).sum())})
+    rows, steps = np.delete(rows, repeats), np.delete(steps, repeats)
     _check_one_size(parts, rows, steps)
     return rows
 
@@ -116,7 +106,7 @@ def _check_one_size(parts: list[Quotes], rows: np.ndarray, steps: np.ndarray) ->
         raise ValueError(f"{place}: mixed bar sizes, {spell(longest)} here and {spell(shortest)} elsewhere.")
 
 
-def _place(parts: list[Quotes], index: Any) -> str:
+def _place(parts: list[Quotes], index: int) -> str:
     for part in parts:
         if index < len(part.rows):
             break

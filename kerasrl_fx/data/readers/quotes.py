@@ -1,7 +1,8 @@
 """One table as checked prices: bars or ticks, still on the file's own clock."""
 
+import math
 import re
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,66 +11,115 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kerasrl_fx.data import clock, pairs
+from kerasrl_fx.data.instruments import Instrument, instrument
 from kerasrl_fx.data.readers.layouts import ROLES
 from kerasrl_fx.data.readers.stamps import Stamps, read_stamps
-from kerasrl_fx.data.readers.table import Table
+from kerasrl_fx.data.readers.table import NoPrices, Table
 from kerasrl_fx.data.timeframes import OHLC, Values
+
+_HISTDATA_NAME = re.compile(r"(?i)HISTDATA|DAT_(MT|ASCII|NT|MS)_")
 
 
 @dataclass
 class Quotes:
+    """One table's prices, with all that is known about them."""
+
     name: str
     layout: str
-    rows: np.ndarray
+    rows: np.ndarray  # each one's number, as an editor shows it
     times: np.ndarray
+    in_utc: np.ndarray | None  # the times by the offsets in the stamps
+    hint: clock.Hint | None
     values: Values
     ticks: bool
+    asks: bool  # the prices are asks, which give a file of bids its spread
     pair: str | None
-    in_utc: bool
-    hint: clock.Hint | None
+    declared_pair: str | None  # in `attrs`
+    synthetic: str | None
     notes: dict[str, int]
 
 
 def read_quotes(table: Table, pair: str | None, dayfirst: bool | None) -> Quotes:
-    ticks = not set(OHLC) <= set(table.columns)
-    if ticks and not {"bid", "ask"} <= set(table.columns):
-        missing = ", ".join(role for role in OHLC if role not in table.columns)
-        raise ValueError(
-            f'{table.name} has no column for {missing}. Name yours: columns={{"its header": "close", ...}} (--columns).'
-        )
-    needed = ("bid", "ask") if ticks else OHLC
-    prices, priceless = _prices(table, needed, ticks)
-    named = _pair(table, pair)
-    notes = {"rows without prices": priceless}
-    with ThreadPoolExecutor(1) as helper:  # Arrow and NumPy release the GIL
-        parsing = helper.submit(read_stamps, table, table.layout.dayfirst if dayfirst is None else dayfirst)
-        if ticks:
-            values = _from_ticks(table, prices)
-        else:
-            values = prices | _spread(table, prices, pair or named) | _volume(table) | _own_columns(table)
-            notes["ranges widened"] = _widen(table, values)
-        stamps = parsing.result()
-    rows, times = table.rows, stamps.times
-    if ticks and times[0] > times[-1]:  # newest first: ticks that share a stamp must keep their order
-        rows, times, values = rows[::-1], times[::-1], {name: each[::-1] for name, each in values.items()}
+    needed = _price_roles(table)
+    prices, priceless = _prices(table, needed)
+    named = _pair(table, pair or table.pair) or table.pair
+    pair, notes = pair or table.pair or named, {"rows without prices": priceless}
+    stamps = read_stamps(table, table.layout.dayfirst if dayfirst is None else dayfirst)
+    if needed == OHLC:
+        values = prices | _spread(table, prices, pair)
+        notes["ranges widened"] = _widen(table, values)
+    else:  # each price is a whole bar, so that an order fills at the next one and never at the one seen
+        flat = dict.fromkeys(OHLC, prices[needed[0]])
+        values = flat | (_between(table, prices) if len(needed) == 2 else _spread(table, flat, pair))
+    if not table.synthetic and (usual := in_points(values["close"], pair)):
+        digits = _digits_of_points(table, values["close"], usual)
+        values = {name: each if name == "spread_pips" else each / 10**digits for name, each in values.items()}
+        notes["prices rescaled from points"] = len(table.rows)
+    values |= _volume(table) | _own_columns(table)
+
+    ticks = len(needed) == 2 or (len(needed) == 1 and bool((stamps.times % clock.MINUTE).any()))
+    hint, times = _clock_hint(table, stamps, has_volume="volume" in values), stamps.times
+    if table.layout.like_ninjatrader and (hint is None or re.search(r"(?i)\.(last|bid|ask)\.txt", table.name)):
+        # NinjaTrader exports in UTC, and stamps a bar at its end. HistData's files for it do neither.
+        hint, times = clock.Hint("UTC", firm=True), times - clock.bar_size(np.sort(times))
+    order = slice(None, None, -1 if times[0] > times[-1] else 1)  # rows that share a stamp must stay in turn
     roles, headed = table.layout.roles, table.layout.headed
     return Quotes(
         name=table.name,
         layout=f"{'ticks' if ticks else 'bars'}: {', '.join(sorted(roles, key=roles.__getitem__))}"
         + ("" if headed else " (no header)"),
-        rows=rows,
-        times=times,
-        values=values,
+        rows=table.rows[order],
+        times=times[order],
+        in_utc=None if stamps.in_utc is None else stamps.in_utc[order],
+        hint=hint,
+        values={name: each[order] for name, each in values.items()},
         ticks=ticks,
+        asks=not ticks and "spread" not in values and _is_named_ask(table.name),
         pair=named,
-        in_utc=stamps.in_utc,
-        hint=_clock_hint(table, stamps, has_volume="volume" in values),
+        declared_pair=table.pair,
+        synthetic=table.synthetic,
         notes=notes,
     )
 
 
+def _price_roles(table: Table) -> tuple[str, ...]:
+    """Bars, bid and ask, or a single price."""
+    present = set(table.columns)
+    for roles in (OHLC, ("bid", "ask")):
+        if set(roles) <= present:
+            return roles
+    if present & {"close", "bid"} and not present & {"open", "high", "low"}:
+        return ("bid" if "bid" in present else "close",)
+    missing = ", ".join(role for role in OHLC if role not in present)
+    raise ValueError(
+        f'{table.name} has no column for {missing}. Name yours: columns={{"its header": "close", ...}} (--columns).'
+    )
+
+
+def _is_named_ask(name: str) -> bool:
+    """By the last part of the path that names a side."""
+    sides = [set(re.findall(r"(?<![a-z])(bid|ask)(?![a-z])", part)) for part in name.lower().split("/")]
+    return next((each for each in reversed(sides) if each), None) == {"ask"}
+
+
+def in_points(close: np.ndarray, pair: str | None) -> Instrument | None:
+    """The pair's instrument, if the prices are whole numbers too large to be its own."""
+    usual, sample = instrument(pair or ""), close[:1000]
+    return usual if usual and np.median(sample) > usual.highest and np.allclose(sample, sample.round(), 1e-9) else None
+
+
+def _digits_of_points(table: Table, close: np.ndarray, usual: Instrument) -> int:
+    pip_digits, price = round(-math.log10(usual.pip)), float(np.median(close))
+    fitting = [digits for digits in (pip_digits, pip_digits + 1) if usual.fits(price / 10**digits)]
+    if len(fitting) != 1:
+        raise table.fail(
+            0, f"{close[0]:g} is no price of {usual.pair}. If it is in points, put the decimal point back in."
+        )
+    return fitting[0]
+
+
 def _clock_hint(table: Table, stamps: Stamps, has_volume: bool) -> clock.Hint | None:
-    if not table.layout.headed and re.search(r"HISTDATA|DAT_(MT|ASCII|NT|MS)_", table.name.upper()):
+    if not table.layout.headed and _HISTDATA_NAME.search(table.name):
         return clock.Hint(clock.HISTDATA, firm=True)
     if not table.layout.headed and "volume" in table.columns and not has_volume:
         return clock.Hint(clock.HISTDATA, firm=False)  # MetaTrader's own exports have volume
@@ -79,14 +129,14 @@ def _clock_hint(table: Table, stamps: Stamps, has_volume: bool) -> clock.Hint | 
     return clock.Hint(table.layout.clock, firm=True) if table.layout.clock else None
 
 
-def _prices(table: Table, roles: tuple[str, ...], ticks: bool) -> tuple[Values, int]:
+def _prices(table: Table, roles: tuple[str, ...]) -> tuple[Values, int]:
     """The price columns, once the rows that have none are out of the table, and how many those were."""
     prices = {role: table.numbers(role) for role in roles}
     priceless = 0
     if not all(np.isfinite(each.sum()) for each in prices.values()):
         given = np.array([~np.isnan(each) for each in prices.values()])
         keep = np.asarray(given.any(axis=0))
-        if ticks:  # MetaTrader leaves a side blank when it has not changed
+        if len(roles) == 2:  # MetaTrader leaves a side blank when it has not changed
             prices = {role: pd.Series(each).ffill().to_numpy() for role, each in prices.items()}
             keep &= np.logical_or.accumulate(given, axis=1).all(axis=0)
         stamp = next((table.columns[role] for role in ("date", "time", "year") if role in table.columns), None)
@@ -95,7 +145,7 @@ def _prices(table: Table, roles: tuple[str, ...], ticks: bool) -> tuple[Values, 
         table.keep(keep)
         prices = {role: each[keep] for role, each in prices.items()}
     if not len(table.rows):
-        raise ValueError(f"{table.name} holds no prices.")
+        raise NoPrices(f"{table.name} has no rows of prices.")
     for role, each in prices.items():
         if not (each.min() > 0 and each.max() < np.inf):
             row = np.argmin((each > 0) & (each < np.inf))
@@ -109,6 +159,8 @@ def _prices(table: Table, roles: tuple[str, ...], ticks: bool) -> tuple[Values, 
 
 
 def _pair(table: Table, given: str | None) -> str | None:
+    if table.layout.pair:
+        return table.layout.pair
     if "pair" in table.columns:
         column = table.columns["pair"].cast(pa.string())
         names = {text: pairs.normal_name(text) for text in pc.unique(column.drop_null()).to_pylist()}
@@ -128,29 +180,32 @@ def _pair(table: Table, given: str | None) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
-def _from_ticks(table: Table, prices: Values) -> Values:
-    spread = prices["ask"] - prices["bid"]
-    if (spread < 0).mean() > 0.5:
+def _between(table: Table, prices: Values) -> Values:
+    """The spread between `prices`' first two columns, which are the bid and the ask."""
+    bid, ask = prices.values()
+    if (ask < bid).mean() > 0.5 or (ask > 1.1 * bid).mean() > 0.5:
         raise table.fail(
-            np.argmax(spread < 0), "the ask is below the bid. Give the columns' order: columns= (--columns)."
+            np.argmax((ask < bid) | (ask > 1.1 * bid)),
+            "the ask is below the bid, or far above it. Give the columns' order: columns= (--columns).",
         )
-    return dict.fromkeys(OHLC, prices["bid"]) | {"spread": spread} | _volume(table)
+    return {"spread": ask - bid}
 
 
 def _spread(table: Table, prices: Values, pair: str | None) -> Values:
     """In price units, or else in pips, since the pair may come from another file."""
-    if "ask_open" in table.columns:
-        return {"spread": table.numbers("ask_open") - prices["open"]}  # orders fill at the open
-    if "spread_points" in table.columns:
-        return {"spread": table.numbers("spread_points") * _point(table, prices, pair)}
+    if "ask_open" in table.columns:  # orders fill at the open
+        return _between(table, {"bid": prices["open"], "ask": table.numbers("ask_open")})
     if "spread_pips" in table.columns:
         return {"spread_pips": table.numbers("spread_pips")}
+    for role, name in (("spread_points", "spread"), ("lowest_spread", "lowest_spread")):
+        if role in table.columns:
+            return {name: table.numbers(role) * _point(table, prices, pair)}
     if "spread" not in table.columns:
         return {}
     spread = table.numbers("spread")
     known = spread[spread > 0]
     if table.layout.counts_points and not (known % 1).any():
-        return {"spread": spread * _point(table, prices, pair)}
+        return {"lowest_spread": spread * _point(table, prices, pair)}
     if len(known) and np.median(known) > 1e-3 * prices["close"][0]:
         raise table.fail(
             np.argmax(spread > 0),
@@ -166,13 +221,19 @@ def _point(table: Table, prices: Values, pair: str | None) -> float:
     for digits in range(7):
         if np.isclose(sample, sample.round(digits), rtol=1e-7, atol=0).mean() > 0.95:
             # A handful of round prices says little, and today's brokers quote tenths of a pip.
-            few = len(np.unique(sample)) < 50 and pair is not None and pairs.is_currency_pair(pair)
-            return min(10.0**-digits, pairs.pip_size(str(pair)) / 10) if few else 10.0**-digits
+            usual = instrument(pair or "") if len(np.unique(sample)) < 50 else None
+            return min(10.0**-digits, usual.pip / 10) if usual else 10.0**-digits
     raise table.fail(0, "the spread is in points, but the prices have no last digit. Convert it to price units.")
 
 
 def _own_columns(table: Table) -> Values:
-    return {name: table.numbers(name) for name in table.columns if name not in ROLES}
+    """Those named in `columns=` must hold numbers. The others are kept if they do."""
+    kept = {name: table.numbers(name) for name in table.layout.roles if name not in ROLES}
+    for name in table.layout.others:
+        with suppress(ValueError):
+            if not np.isnan(numbers := table.numbers(name)).all():
+                kept[name] = numbers
+    return kept
 
 
 def _volume(table: Table) -> Values:

@@ -1,82 +1,116 @@
-"""Finds the tables behind paths, folders and archives."""
+"""Finds the tables behind paths, folders, archives and spreadsheets."""
 
+import csv
 import errno
 import gzip
+import io
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from python_calamine import CalamineError, CalamineWorkbook
 
 from kerasrl_fx.storage import PathLike, as_text
 
 # Twenty-five years of minute bars take 0.6 to 2.5 GB, depending on layout and encoding.
 MAX_BYTES = 4 * 10**9
 _TABLES = (".csv", ".tsv", ".txt", ".parquet", ".pq")
-_DAMAGE: Any = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
-_UNREADABLE = (".xlsx", ".xls", ".ods", ".bz2", ".xz", ".zst", ".7z", ".rar", ".hst")  # never skipped in silence
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_UNREADABLE = (".bz2", ".xz", ".zst", ".7z", ".rar", ".hst")  # never skipped in silence
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, gzip.BadGzipFile, CalamineError, pa.ArrowException)
+# What marks a run's folder and a saved agent, and the tables that a run writes.
+_RUN_MARKS, _AGENT_MARK, _RUN_TABLES = ("run.json", "results.json"), "agent.json", ("trades.csv", "history.parquet")
 
 
 def contents(paths: Iterable[PathLike]) -> Iterator[tuple[str, bytes]]:
-    """Each table's name and bytes, once their total size is known to be within the limit."""
+    """Each table's name and bytes, for as long as their total size is known to be within the limit."""
     files = [named for path in paths for named in _files(Path(path).expanduser())]
     if not files:
         raise ValueError("No files were given.")
-    tables = [table for name, file in files for table in _tables_in(name, file)]
-    size = sum(table.size for table in tables)
+    total = 0
+    for name, file in files:
+        with _unpacking(name):
+            total = _within_limit(name, total + _unpacked_size(file))
+    for name, file in files:
+        with _unpacking(name):
+            for table, data in _tables_in(name, file):
+                if data.startswith(b"PAR1"):
+                    total = _within_limit(table, total + _parquet_size(data))
+                yield as_text(table), data
+
+
+def _within_limit(name: str, size: int) -> int:
     if size > MAX_BYTES:
-        raise ValueError(
-            f"{files[0][0]}: the input unpacks to {size / 1e9:.1f} GB, past the size limit of {MAX_BYTES / 1e9:g} GB."
-        )
-    for table in tables:
-        yield as_text(table.name), table.read()
-
-
-class _Table(NamedTuple):
-    name: str
-    size: int  # unpacked
-    read: Callable[[], bytes]
-
-
-def _tables_in(name: str, file: Path) -> list[_Table]:
-    suffix = file.suffix.lower()
-    if suffix in _UNREADABLE:
-        raise ValueError(f"{name}: {suffix} files cannot be read. Save or unpack it as CSV.")
-    if suffix == ".gz":
-        with file.open("rb") as stream:
-            stream.seek(max(0, file.stat().st_size - 4))
-            # A cut file ends in any number, but deflating never does better than 1,032 to 1.
-            size = min(int.from_bytes(stream.read(), "little"), 1032 * file.stat().st_size)
-        return [_Table(name, size, partial(_gunzip, file, size))]
-    if _is_zip(file):
-        return [
-            _Table(f"{name}/{each.filename}", each.file_size, partial(_unzip, file, each)) for each in _members(file)
-        ]
-    return [_Table(name, file.stat().st_size, file.read_bytes)]
+        raise ValueError(f"{name}: the input unpacks past the size limit of {MAX_BYTES / 1e9:g} GB.")
+    return size
 
 
 @contextmanager
-def _unpacking(file: Path) -> Iterator[None]:
+def _unpacking(name: str) -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
-        raise ValueError(f"{file.name} is a truncated, damaged or encrypted archive ({error}).") from error
+        raise ValueError(f"{name} is a truncated, damaged or encrypted file ({error}).") from error
 
 
-def _gunzip(file: Path, size: int) -> bytes:
-    with _unpacking(file), gzip.open(file) as stream:
-        data: bytes = stream.read(size + 1)
-        if len(data) != size:
-            raise OSError("it is not as long as it says")
-    return data
+def _unpacked_size(file: Path) -> int:
+    suffix = file.suffix.lower()
+    if suffix in _UNREADABLE:
+        raise ValueError(f"{file.name}: {suffix} files cannot be read. Save or unpack it as CSV.")
+    if suffix == ".gz":  # the length that it states is only its last member's
+        with gzip.open(file) as stream:
+            return stream.seek(MAX_BYTES + 1)
+    if _is_zip(file):
+        with zipfile.ZipFile(file) as archive:
+            return sum(member.file_size for member in archive.infolist())
+    return file.stat().st_size
 
 
-def _unzip(file: Path, member: zipfile.ZipInfo) -> bytes:
-    with _unpacking(file), zipfile.ZipFile(file) as archive:
-        return archive.read(member)
+def _parquet_size(data: bytes) -> int:
+    """In memory, where a value that the file holds once may stand for any number of rows."""
+    about = pq.read_metadata(pa.BufferReader(data))
+    groups = [about.row_group(place) for place in range(about.num_row_groups)]
+    chunks = [group.column(place) for group in groups for place in range(group.num_columns)]
+    widths = [max(8, about.schema.column(place).length) for place in range(about.num_columns)] * len(groups)
+    size = sum(
+        max(each.total_uncompressed_size, each.num_values * width) for each, width in zip(chunks, widths, strict=True)
+    )
+    texts = list({each.path_in_schema for each in chunks if each.physical_type == "BYTE_ARRAY"})
+    if size <= MAX_BYTES:
+        for column in pq.ParquetFile(pa.BufferReader(data), read_dictionary=texts).read(texts).columns:
+            for part in column.chunks if pa.types.is_dictionary(column.type) else ():
+                size += pc.sum(pc.binary_length(part.dictionary).take(part.indices)).as_py() or 0
+    return int(size)
+
+
+def _tables_in(name: str, file: Path) -> Iterator[tuple[str, bytes]]:
+    if file.suffix.lower() == ".gz":
+        yield name, gzip.decompress(file.read_bytes())
+    elif file.suffix.lower() in _SPREADSHEETS:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(file.read_bytes()))
+        for sheet in book.sheet_names:
+            text = io.StringIO()
+            csv.writer(text, delimiter="\t").writerows(
+                [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]
+                for row in book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+            )
+            yield f"{name}/{sheet}", text.getvalue().encode("utf-8-sig")
+    elif _is_zip(file):
+        with zipfile.ZipFile(file) as archive:
+            members = _wanted(archive.namelist(), _TABLES, reports="*.txt")
+            if not members:
+                raise ValueError(f"{name} holds no CSV, text or Parquet file.")
+            for member in members:
+                with archive.open(member) as stream:
+                    yield f"{name}/{member}", stream.read(archive.getinfo(member).file_size)
+    else:
+        yield name, file.read_bytes()
 
 
 def _files(path: Path) -> list[tuple[str, Path]]:
@@ -86,10 +120,21 @@ def _files(path: Path) -> list[tuple[str, Path]]:
     if not path.is_dir():
         return [(path.name, path)]
     inside = [each.relative_to(path).as_posix() for each in path.rglob("*") if each.is_file()]
-    names = _wanted(inside, (*_TABLES, ".zip", ".gz", *_UNREADABLE), reports="dat_*.txt")
+    names = _wanted(inside, (*_TABLES, *_SPREADSHEETS, ".zip", ".gz", *_UNREADABLE), reports="dat_*.txt")
+    names = [name for name in names if not _is_ours(path / name)]
     if not names:
-        raise ValueError(f"The folder {path} holds no CSV, text, Parquet or zip files.")
+        raise ValueError(f"The folder {path} holds no CSV, text, spreadsheet, Parquet or zip files.")
     return [(f"{path.resolve().name}/{name}", path / name) for name in names]
+
+
+def _is_ours(file: Path) -> bool:
+    """A run's results or a saved agent, left in the data folder."""
+    if file.name in _RUN_TABLES:
+        return any((file.parent / mark).exists() for mark in _RUN_MARKS)
+    if not zipfile.is_zipfile(file):
+        return False
+    with _unpacking(file.name), zipfile.ZipFile(file) as archive:
+        return _AGENT_MARK in archive.namelist()
 
 
 def _wanted(names: list[str], suffixes: tuple[str, ...], reports: str) -> list[str]:
@@ -109,14 +154,3 @@ def _wanted(names: list[str], suffixes: tuple[str, ...], reports: str) -> list[s
 def _is_zip(file: Path) -> bool:
     with file.open("rb") as stream:
         return file.suffix.lower() == ".zip" or stream.read(4) == b"PK\x03\x04"
-
-
-def _members(file: Path) -> list[zipfile.ZipInfo]:
-    try:
-        with zipfile.ZipFile(file) as archive:
-            members = [archive.getinfo(name) for name in _wanted(archive.namelist(), _TABLES, reports="*.txt")]
-    except (zipfile.BadZipFile, OSError) as error:
-        raise ValueError(f"{file.name} is a truncated or damaged zip archive. Download it again.") from error
-    if not members:
-        raise ValueError(f"{file.name} holds no CSV, text or Parquet file. Save a spreadsheet as CSV first.")
-    return members

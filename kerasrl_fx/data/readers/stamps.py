@@ -6,15 +6,14 @@ A year of minutes has 313 dates and 1,440 times of day, so each distinct one is 
 import re
 import unicodedata
 import warnings
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kerasrl_fx.data.clock import DAY, HOUR, MINUTE
+from kerasrl_fx.data.clock import DAY, HOUR, MINUTE, nanoseconds
 from kerasrl_fx.data.readers.table import Table
 
 _STAMP = r"^\s*(?P<date>\d{8}|.+?)(?:[ T_,]+|\b)(?P<time>\d{1,2}:\d\d.*?|)\s*$"
@@ -40,8 +39,8 @@ _TIME = (
 
 
 class Stamps(NamedTuple):
-    times: np.ndarray
-    in_utc: bool  # otherwise on the file's own clock
+    times: np.ndarray  # on the file's own clock
+    in_utc: np.ndarray | None = None  # where the stamps carry offsets
     since_1970: bool = False
 
 
@@ -50,7 +49,7 @@ def read_stamps(table: Table, dayfirst: bool | None) -> Stamps:
     date, time = columns.get("date"), columns.get("time")
     if date is None and {"year", "month", "day"} <= set(columns):
         date = _joined(columns, ("year", "month", "day"), "-")
-    if date is None:
+    if date is None or (time is not None and _holds_dates(time)):
         date, time = time, None
     if date is None:
         raise ValueError(f'{table.name} has no date column. Name it: columns={{"its header": "date"}}.')
@@ -59,7 +58,8 @@ def read_stamps(table: Table, dayfirst: bool | None) -> Stamps:
     if date.null_count:
         raise table.fail(pc.index(date.is_null(), True).as_py(), "there are prices but no date.")
     if pa.types.is_timestamp(date.type) and time is None:
-        return Stamps(date.cast(pa.timestamp("ns", date.type.tz)).cast(pa.int64()).to_numpy(), date.type.tz is not None)
+        index = pd.DatetimeIndex(date.to_pandas())
+        return Stamps(nanoseconds(index.tz_localize(None)), nanoseconds(index) if index.tz else None)
 
     date = _with_colons(date.cast(pa.string()))
     first = date[0].as_py().strip()
@@ -69,43 +69,39 @@ def read_stamps(table: Table, dayfirst: bool | None) -> Stamps:
     date, own_time = _split(table, date, _COMPACT if compact else _STAMP)
     if time is None or (own_time is not None and len(pc.unique(own_time)) > 1):
         time = own_time  # a complete stamp wins over a column that repeats it
-    with ThreadPoolExecutor(1) as helper:  # Arrow releases the GIL
-        days = helper.submit(_days, table, date, dayfirst)
-        if time is None:
-            return Stamps(days.result(), False)
-        distinct, codes = _distinct(_with_colons(time.cast(pa.string()).fill_null("")))
-        try:
-            of_day = _times(table, distinct, lambda code: np.argmax(codes == code))
-        finally:
-            midnights = days.result()  # if both fail, the date says best what is wrong with the row
-        return Stamps(midnights + of_day.times.take(codes), of_day.in_utc)
+    midnights = _dates(table, date, dayfirst)
+    return Stamps(midnights) if time is None else _with_times(table, midnights, time)
 
 
-def _with_colons(texts: Any) -> Any:
+def _holds_dates(column: pa.Array) -> bool:
+    return bool(re.match(r"\s*(\d{10}|\d{8}[ T]|\d+[-/.]\d+[-/.]\d)", str(column[0].as_py())))
+
+
+def _with_colons(texts: pa.Array) -> pa.Array:
     """9時05分 as 9:05."""
     if "時" not in texts[0].as_py():
         return texts
     return pc.replace_substring_regex(pc.replace_substring_regex(texts, r"[時分](\d)", r":\1"), "[分秒]", "")
 
 
-def _joined(columns: dict[str, Any], roles: tuple[str, ...], glue: str) -> Any:
+def _joined(columns: dict[str, pa.Array], roles: tuple[str, ...], glue: str) -> pa.Array:
     parts = [pc.utf8_lpad(pc.utf8_trim_whitespace(columns[role].cast(pa.string())), 2, "0") for role in roles]
     return pc.binary_join_element_wise(*parts, glue)
 
 
-def _counted(table: Table, text: Any) -> Stamps:
+def _counted(table: Table, text: pa.Array) -> Stamps:
     """Seconds (or a finer unit) since 1970, or a spreadsheet's days since 1900."""
     values = Table(table.name, table.layout, {"date": text}, table.rows, decimal=table.decimal).numbers("date")
     middle = float(np.median(values))
     if 20_000 < middle < 80_000:
-        return Stamps(np.rint((values - 25_569) * 86_400).astype(np.int64) * 10**9, False)
+        return Stamps(np.rint((values - 25_569) * 86_400).astype(np.int64) * 10**9)
     for per_second in (1, 10**3, 10**6, 10**9):
         if values.min() / per_second > 3e7 and values.max() / per_second < 4e9:
-            return Stamps(np.rint(values / per_second * 1000).astype(np.int64) * 10**6, False, since_1970=True)
+            return Stamps(np.rint(values / per_second * 1000).astype(np.int64) * 10**6, since_1970=True)
     raise table.fail(0, f"{text[0].as_py()!r} is not a date.")
 
 
-def _split(table: Table, stamps: Any, pattern: str) -> tuple[Any, Any]:
+def _split(table: Table, stamps: pa.Array, pattern: str) -> tuple[pa.Array, pa.Array | None]:
     """The date and the time of day, if there is one."""
     match = re.match(pattern, stamps[0].as_py())
     lengths = pc.min_max(pc.binary_length(stamps))
@@ -125,19 +121,15 @@ def _split(table: Table, stamps: Any, pattern: str) -> tuple[Any, Any]:
     return pc.struct_field(parts, "date"), pc.struct_field(parts, "time")
 
 
-def _distinct(texts: Any) -> tuple[Any, np.ndarray]:
+def _distinct(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """The distinct texts, and each row's place among them."""
     encoded = pc.dictionary_encode(texts)
     encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
     return encoded.dictionary, encoded.indices.to_numpy()
 
 
-def _days(table: Table, dates: Any, dayfirst: bool | None) -> np.ndarray:
+def _dates(table: Table, dates: pa.Array, dayfirst: bool | None) -> np.ndarray:
     distinct, codes = _distinct(dates)
-    return _dates(table, distinct, lambda code: np.argmax(codes == code), dayfirst).take(codes)
-
-
-def _dates(table: Table, distinct: Any, row_of: Any, dayfirst: bool | None) -> np.ndarray:
     texts = [unicodedata.normalize("NFKC", text).strip() for text in distinct.to_pylist()]
     if re.search("[A-Za-z]{3}", texts[0]) and len(re.findall(r"\d+", texts[0])) < 3:
         with warnings.catch_warnings():
@@ -157,24 +149,25 @@ def _dates(table: Table, distinct: Any, row_of: Any, dayfirst: bool | None) -> n
             orders.append("%y-%m-%d")
         readings = [pd.to_datetime(joined, format=order, errors="coerce") for order in orders]
 
-    def unread(reading: Any) -> np.ndarray:
+    def unread(reading: pd.DatetimeIndex) -> np.ndarray:
         return np.asarray(~((reading.year > 1900) & (reading.year < 2200)))
 
     valid = [reading for reading in readings if not unread(reading).any()]
     if not valid:
         code = max(unread(reading).argmax() for reading in readings)
-        raise table.fail(row_of(code), f"{texts[code]!r} is not a date.")
+        raise table.fail(np.argmax(codes == code), f"{texts[code]!r} is not a date.")
     in_order = [each for each in valid if each.is_monotonic_increasing or each.is_monotonic_decreasing] or valid
     for other in in_order[1:]:
         if (differs := other != in_order[0]).any():
             problem = f"day and month cannot be told apart in {texts[differs.argmax()]!r}."
             raise table.fail(
-                row_of(differs.argmax()), f"{problem} Pass dayfirst=True or False (--dayfirst, --no-dayfirst)."
+                differs.take(codes).argmax(), f"{problem} Pass dayfirst=True or False (--dayfirst, --no-dayfirst)."
             )
-    return np.asarray(in_order[0].values.astype("M8[D]").astype(np.int64) * DAY)
+    return np.asarray(in_order[0].values.astype("M8[D]").astype(np.int64).take(codes) * DAY)
 
 
-def _times(table: Table, distinct: Any, row_of: Any) -> Stamps:
+def _with_times(table: Table, midnights: np.ndarray, times: pa.Array) -> Stamps:
+    distinct, codes = _distinct(_with_colons(times.cast(pa.string()).fill_null("")))
     texts = pc.utf8_trim_whitespace(distinct)
     if pc.all(pc.utf8_is_digit(texts)).as_py():  # a spreadsheet drops leading zeros
         longest = pc.max(pc.utf8_length(texts)).as_py()
@@ -199,10 +192,13 @@ def _times(table: Table, distinct: Any, row_of: Any) -> Stamps:
     has_zone = ~(among("zone", "") & among("sign", ""))
     wrong = (hour > 24) | (minute > 59) | (second > 60)
     if wrong.any():
-        raise table.fail(row_of(wrong.argmax()), f"{distinct[wrong.argmax()].as_py()!r} is not a time of day.")
+        raise table.fail(wrong.take(codes).argmax(), f"{distinct[wrong.argmax()].as_py()!r} is not a time of day.")
     if has_zone.any() and not has_zone.all():
-        raise table.fail(row_of(has_zone.argmin()), "this stamp has no UTC offset, while others have one.")
+        raise table.fail(has_zone.take(codes).argmin(), "this stamp has no UTC offset, while others have one.")
     hour = np.where(among("half", ""), hour, hour % 12 + 12 * among("half", "PM"))
-    hour -= sum(east * among("zone", name) for name, east in _ZONES.items() if east and has_zone[0])
+    local = midnights + (hour * HOUR + minute * MINUTE + second * 10**9 + number("fraction")).take(codes)
+    if not has_zone[0]:
+        return Stamps(local)
     offset = np.where(among("sign", "-"), -1, 1) * (number("hours") * HOUR + number("minutes") * MINUTE)
-    return Stamps(hour * HOUR + minute * MINUTE + second * 10**9 + number("fraction") - offset, bool(has_zone[0]))
+    offset += sum(east * HOUR * among("zone", name) for name, east in _ZONES.items())
+    return Stamps(local, local - offset.take(codes))
