@@ -152,7 +152,7 @@ def test_a_folder_with_two_gzip_members_an_empty_week_and_our_own_results(save, 
     bars = read_bars(tmp_path)
     assert same(bars)
     assert describe(bars)["Dropped"] == "2 files without prices"
-    with pytest.raises(ValueError, match=r"week 52\.csv has no rows of prices"):
+    with pytest.raises(ValueError, match=r"week 52\.csv: no rows of prices"):
         read_bars(tmp_path / "week 52.csv")
 
 

@@ -145,7 +145,7 @@ def _prices(table: Table, roles: tuple[str, ...]) -> tuple[Values, int]:
         table.keep(keep)
         prices = {role: each[keep] for role, each in prices.items()}
     if not len(table.rows):
-        raise NoPrices(f"{table.name} has no rows of prices.")
+        raise NoPrices(f"{table.name}: no rows of prices were found.")
     for role, each in prices.items():
         if not (each.min() > 0 and each.max() < np.inf):
             row = np.argmin((each > 0) & (each < np.inf))

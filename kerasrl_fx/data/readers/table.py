@@ -163,7 +163,7 @@ def _find_layout(above: list[list[str]], first: list[str], columns: Columns) -> 
 def _text_table(name: str, data: bytes, columns: Columns, pair: str | None) -> Table:
     lines = re.split(r"\r\n|\r|\n", data[:30_000].decode("utf-8-sig", "ignore"))[:100]
     if len(data) < 30_000 and not re.search(rb"\d[.,]\d|\d\d[;|\t]\d", data):
-        raise NoPrices(f"{name} has no rows of prices.")
+        raise NoPrices(f"{name}: no rows of prices were found.")
     separator, grid, samples = _find_separator(lines)
     start, width = samples[0], len(grid[samples[0]])
     layout, header = _find_layout(grid[:start], grid[start], columns)
