@@ -4,25 +4,32 @@ from kerasrl_fx.compat.keras_rl import require_keras_3
 
 require_keras_3()
 
-from kerasrl_fx.agents.a3c import A3CAgent
-from kerasrl_fx.agents.bootstrapped import BootstrappedDQNAgent
+from kerasrl_fx.agents import keras_objects  # noqa: F401  (teaches `storage` about Keras)
+from kerasrl_fx.agents.agent import Agent, Episode
+from kerasrl_fx.agents.algorithms.a2c import A2CAgent
+from kerasrl_fx.agents.algorithms.a3c import A3CAgent
+from kerasrl_fx.agents.algorithms.bootstrapped import BootstrappedDQNAgent
+from kerasrl_fx.agents.algorithms.ddpg import DDPGAgent
+from kerasrl_fx.agents.algorithms.dqn import DQNAgent
+from kerasrl_fx.agents.algorithms.qac import QACAgent
+from kerasrl_fx.agents.algorithms.reinforce import ReinforceAgent
+from kerasrl_fx.agents.algorithms.sarsa import SARSAAgent
+from kerasrl_fx.agents.algorithms.td3 import TD3Agent
 from kerasrl_fx.agents.callbacks import EarlyStopping, Evaluation, TensorBoardLogger
-from kerasrl_fx.agents.ddpg import DDPGAgent, TD3Agent
-from kerasrl_fx.agents.dqn import DQNAgent
-from kerasrl_fx.agents.policy_gradient import A2CAgent, QACAgent, ReinforceAgent
-from kerasrl_fx.agents.prioritized import PrioritizedMemory
-from kerasrl_fx.agents.program import TrainingDiverged
-from kerasrl_fx.agents.replay import NStepMemory
-from kerasrl_fx.agents.sarsa import SARSAAgent
-from kerasrl_fx.policies import limits, thresholded  # noqa: F401  (their kinds, for loading)
+from kerasrl_fx.agents.replay.prioritized import PrioritizedMemory
+from kerasrl_fx.agents.replay.ring import NStepMemory
+from kerasrl_fx.agents.runtime.program import TrainingDiverged
+from kerasrl_fx.policies import thresholded  # noqa: F401  (its kind, for loading)
 
 __all__ = [
     "A2CAgent",
     "A3CAgent",
+    "Agent",
     "BootstrappedDQNAgent",
     "DDPGAgent",
     "DQNAgent",
     "EarlyStopping",
+    "Episode",
     "Evaluation",
     "NStepMemory",
     "PrioritizedMemory",

@@ -3,13 +3,16 @@
 import copy
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 from rl.callbacks import Callback
 
 from kerasrl_fx import checks
+from kerasrl_fx.compat.wrappers import layers
 from kerasrl_fx.storage import PathLike
 
 
@@ -21,7 +24,7 @@ class TensorBoardLogger(Callback):
         checks.extra("tensorboard", "tensorboard")
         self.log_dir, self.interval = str(log_dir), checks.whole("interval", interval)
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: object = None) -> None:
         self._writer = tf.summary.create_file_writer(self.log_dir)
         self._rows: list[list[float]] = []
 
@@ -33,7 +36,7 @@ class TensorBoardLogger(Callback):
     def on_episode_end(self, episode: int, logs: Any = None) -> None:
         self._write({name: value for name, value in logs.items() if name != "nb_steps"})
 
-    def on_train_end(self, logs: Any = None) -> None:
+    def on_train_end(self, logs: object = None) -> None:
         self._write_metrics()
         self._writer.close()
 
@@ -52,6 +55,13 @@ class TensorBoardLogger(Callback):
                 tf.summary.scalar(name, value)
 
 
+def for_agents(callbacks: Iterable[Callback]) -> list[Callback]:
+    """Keras' TensorBoard inspects a Keras model, which an agent is not, so ours stands in for it."""
+    return [
+        TensorBoardLogger(each.log_dir) if isinstance(each, keras.callbacks.TensorBoard) else each for each in callbacks
+    ]
+
+
 class Evaluation(Callback):
     """Tests on `env` every `interval` steps, and ends training with the weights that scored best.
 
@@ -60,23 +70,31 @@ class Evaluation(Callback):
     """
 
     def __init__(
-        self, env: Any, interval: int, nb_episodes: int = 10, *, path: PathLike | None = None, restore_best: bool = True
+        self,
+        env: object,
+        interval: int,
+        nb_episodes: int = 10,
+        *,
+        path: PathLike | None = None,
+        restore_best: bool = True,
     ) -> None:
         super().__init__()
         self.test_env, self.path, self.restore_best = env, path, restore_best
         self.interval = checks.whole("interval", interval)
         self.nb_episodes = checks.whole("nb_episodes", nb_episodes)
 
-    def on_train_begin(self, logs: Any = None) -> None:
-        if any(self.test_env is env for env in self.training_envs):
+    def on_train_begin(self, logs: object = None) -> None:
+        in_training = [id(each) for env in self.training_envs for each in layers(env)]
+        if any(id(each) in in_training for each in layers(self.test_env)):
             raise ValueError("Evaluation needs an environment of its own: testing would cut training episodes short.")
         self.scores: dict[int, float] = {}
-        self.best_score, self.best_step = -math.inf, None
+        self.best_score = -math.inf
+        self.best_step: int | None = None
         self._best_weights: list[np.ndarray] | None = None
         self._next = self.model.step + self.interval
 
     @property
-    def training_envs(self) -> list[Any]:
+    def training_envs(self) -> list[object]:
         return self.env if isinstance(self.env, list) else [self.env]  # A3C has several
 
     def score(self) -> float:
@@ -99,7 +117,7 @@ class Evaluation(Callback):
             if self.path is not None:
                 self.model.save(self.path)
 
-    def on_train_end(self, logs: Any = None) -> None:
+    def on_train_end(self, logs: object = None) -> None:
         if self.restore_best and self._best_weights is not None:
             self.model.set_weights(self._best_weights)
             if self._best_normalizer is not None:  # those weights were scored on its inputs

@@ -18,6 +18,7 @@ import rl.random
 import rl.util
 import tensorflow as tf
 
+from kerasrl_fx.agents.networks import has_inputs
 from kerasrl_fx.storage.codec import Decoder, Encoder, Extension, Node
 
 _DATA = {"__keras_tensor__", "__tensor__", "__numpy__", "__bytes__", "__ellipsis__", "__slice__", "__tuple__"}
@@ -31,7 +32,7 @@ _FUNCTIONS = tuple(f"keras.src.{room}." for room in ("activations", "losses", "m
 
 class KerasObjects(Extension):
     tag = "keras"
-    types = (keras.Layer, keras.optimizers.Optimizer, keras.metrics.Metric, keras.losses.Loss)
+    types = (keras.Layer, keras.optimizers.Optimizer, keras.metrics.Metric, keras.losses.Loss, rl.core.Agent)
     known: Mapping[str, type] = {  # type: ignore[misc]
         cls.__name__: cls
         for module in (rl.policy, rl.memory, rl.random, rl.processors)
@@ -41,11 +42,14 @@ class KerasObjects(Extension):
 
     def __init__(self) -> None:
         self._models: list[keras.Model] = []
+        self._agent: rl.core.Agent | None = None  # the one that is being written
 
     def registered(self) -> Mapping[str, object]:
         return dict(keras.saving.get_custom_objects())
 
     def encode(self, value: Any, encode: Encoder) -> Node:
+        if isinstance(value, rl.core.Agent):
+            return self._encode_agent(value, encode)
         config = keras.saving.serialize_keras_object(value)
         for part in _named_parts(config):
             if part["class_name"] == "__lambda__":
@@ -55,13 +59,21 @@ class KerasObjects(Extension):
         node = {"keras": config, "weights": encode(value.get_weights() if isinstance(value, keras.Layer) else [])}
         return node | {"shared": self._shared_layers(value)} if isinstance(value, keras.Model) else node
 
+    def _encode_agent(self, agent: rl.core.Agent, encode: Encoder) -> Node:
+        """A policy that two agents share points to only one of them, and must not drag that one along."""
+        if self._agent is not None:
+            return dict(encode(self._agent))
+        self._agent = agent
+        node, self._agent = encode.by_state(agent), None
+        return node
+
     def _shared_layers(self, model: keras.Model) -> dict[str, int]:
         """The model's layers that are also in an earlier one, such as a trunk, each with that model's number."""
         shared = {}
         for layer in model.layers:
             for number, earlier in enumerate(self._models):
                 if earlier is not model and set(map(id, layer.trainable_weights)) & set(map(id, earlier.weights)):
-                    if layer not in earlier.layers or not hasattr(model, "inputs"):
+                    if layer not in earlier.layers or not has_inputs(model):
                         raise ValueError(f"To be saved, {layer.name!r} must be a direct layer of functional models.")
                     shared[layer.name] = number
         self._models.append(model)

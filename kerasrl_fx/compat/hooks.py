@@ -1,19 +1,22 @@
 """Work that waits until the user imports keras-rl2 or Gymnasium."""
 
+from collections.abc import Callable
+from importlib import import_module
 from types import ModuleType
 
 import wrapt
 
 
-def install() -> None:
-    wrapt.register_post_import_hook(_mend_keras_rl, "rl")
+def install(agents: Callable[[], ModuleType] = lambda: import_module("kerasrl_fx.agents")) -> None:
+    """`agents()` gives the module whose classes replace keras-rl2's on Keras 3."""
+    wrapt.register_post_import_hook(lambda _: _mend_keras_rl(agents), "rl")
     wrapt.register_post_import_hook(_register_environments, "gymnasium")
 
 
-def _mend_keras_rl(_: ModuleType) -> None:
+def _mend_keras_rl(agents: Callable[[], ModuleType]) -> None:
     from kerasrl_fx.compat import keras_rl
 
-    keras_rl.mend()
+    keras_rl.mend(agents)
 
 
 def _register_environments(gymnasium: ModuleType) -> None:

@@ -1,8 +1,9 @@
 """Repairs without which keras-rl2's own agents cannot run on late releases of Keras 2."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
+from types import ModuleType
 from typing import Any
 
 import tensorflow as tf
@@ -21,7 +22,7 @@ def mend() -> None:
 
 
 def _rebased(wrapper: Any, base: Any) -> type:
-    def init(self: Any, optimizer: Any, additional_updates: Any) -> None:
+    def init(self: Any, optimizer: Any, additional_updates: list[tf.Operation]) -> None:
         base.__init__(self, optimizer._name)
         self.optimizer, self.additional_updates = optimizer, additional_updates
 
@@ -29,9 +30,9 @@ def _rebased(wrapper: Any, base: Any) -> type:
     return type(wrapper.__name__, (base,), methods)
 
 
-def _clone_model(model: Any, custom_objects: dict[str, Any] | None = None) -> Any:
+def _clone_model(model: tf.keras.Model, custom_objects: dict[str, object] | None = None) -> tf.keras.Model:
     # Layers come from the live model, so a Lambda (dueling DQN has one) is never deserialised.
-    def clone_layer(layer: Any) -> Any:
+    def clone_layer(layer: tf.keras.layers.Layer) -> tf.keras.layers.Layer:
         if isinstance(layer, tf.keras.layers.Lambda):
             return tf.keras.layers.Lambda(layer.function, arguments=layer.arguments, name=layer.name)
         return type(layer).from_config(layer.get_config())
@@ -63,13 +64,13 @@ def _legacy(optimizer: Any) -> Any:
 
 def _with_legacy_optimizer(compile_agent: Callable[..., None]) -> Callable[..., None]:
     @wraps(compile_agent)
-    def compile_(self: Any, optimizer: Any, metrics: Any = ()) -> None:
+    def compile_(self: Any, optimizer: Any, metrics: Sequence[object] = ()) -> None:
         compile_agent(self, _legacy(optimizer), list(metrics))
 
     return compile_
 
 
-def _mend_agents(agents: Any) -> None:
+def _mend_agents(agents: ModuleType) -> None:
     # Recurrent layers cannot be differentiated in graph mode without this.
     tf.compat.v1.experimental.output_all_intermediates(True)
     for agent in (agents.DQNAgent, agents.DDPGAgent, agents.NAFAgent, agents.SARSAAgent):

@@ -2,7 +2,7 @@
 
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib import import_module
 from types import ModuleType, SimpleNamespace
@@ -14,11 +14,8 @@ KERAS_2_RECIPE = 'install tf-keras (extra: "keras2") and set TF_USE_LEGACY_KERAS
 
 # keras-rl2's own agent classes. On Keras 3 their names in `rl.agents` lead to ours.
 ORIGINALS: dict[str, Any] = {}
-_REPLACED = {
-    "dqn": {"DQNAgent": "DQNAgent"},
-    "ddpg": {"DDPGAgent": "DDPGAgent"},
-    "sarsa": {"SARSAAgent": "SARSAAgent", "SarsaAgent": "SARSAAgent"},
-}
+_HOMES = {"dqn": ["DQNAgent", "NAFAgent"], "ddpg": ["DDPGAgent"], "sarsa": ["SARSAAgent"], "cem": ["CEMAgent"]}
+_ALIASES = {"SarsaAgent": "SARSAAgent", "ContinuousDQNAgent": "NAFAgent"}
 
 
 def on_keras_3() -> bool:
@@ -45,7 +42,7 @@ def seeded_weights(seed: int) -> AbstractContextManager[None]:
     return _lent(import_module("keras.src.random.seed_generator"), "python_random", random.Random(int(seed)))
 
 
-def mend() -> None:
+def mend(agents: Callable[[], ModuleType]) -> None:
     """Load all of `rl`, then repair what cannot run as it is."""
     import tensorflow as tf
 
@@ -62,7 +59,7 @@ def mend() -> None:
             import_module(f"rl.{name}")
         # On Keras 2 `rl.agents` turns eager execution off, so it waits for the user to ask for it.
         if keras_3:
-            _replace_agents(import_module("rl.agents"))
+            _replace_agents(import_module("rl.agents"), agents)
     if keras_3:
         # Its own loop, which users' agents inherit, cannot call a Keras 3 callback.
         vars(sys.modules["rl.core"])["History"] = import_module("tensorflow.python.keras.callbacks").History
@@ -77,8 +74,8 @@ def mend() -> None:
 
 
 @contextmanager
-def _lent(module: ModuleType, name: str, value: Any) -> Iterator[None]:
-    before = {name: getattr(module, name)} if hasattr(module, name) else {}
+def _lent(module: ModuleType, name: str, value: object) -> Iterator[None]:
+    before = {name: vars(module)[name]} if name in vars(module) else {}
     setattr(module, name, value)
     try:
         yield
@@ -110,27 +107,29 @@ def _open_annealed_policy(annealed: Any) -> None:
     annealed.metrics = property(lambda self: [*values(self), *self.inner_policy.metrics])
 
 
-def _replace_agents(agents: Any) -> None:
-    for module_name, names in _REPLACED.items():
-        module = getattr(agents, module_name)
-        ORIGINALS.update({name: getattr(module, name) for name in names})
-        _redirect(module, names)
-    _redirect(agents, {old: new for names in _REPLACED.values() for old, new in names.items()})
+def _replace_agents(agents: ModuleType, ours: Callable[[], ModuleType]) -> None:
+    modules = {home: getattr(agents, home) for home in _HOMES}
+    ORIGINALS.update({name: getattr(modules[home], name) for home, names in _HOMES.items() for name in names})
+    for module in (agents, *modules.values()):
+        _redirect(module, ours)
 
-    def refuse(self: Any, *args: Any, **kwargs: Any) -> None:
+    def refuse(self: object, *args: object, **kwargs: object) -> None:
         raise RuntimeError(f"keras-rl2's {type(self).__name__} runs on Keras 2 only: {KERAS_2_RECIPE}.")
 
-    agents.NAFAgent.__init__ = agents.CEMAgent.__init__ = refuse
+    for original in ORIGINALS.values():  # ours extend them, but never call this
+        original.__init__ = refuse
 
 
-def _redirect(module: ModuleType, names: dict[str, str]) -> None:
-    # Looked up on use, because `kerasrl_fx.agents` may be the very import that is loading `rl`.
-    def lookup(name: str) -> Any:
+def _redirect(module: ModuleType, ours: Callable[[], ModuleType]) -> None:
+    public = [name for name in vars(module) if not name.startswith("_")]
+    names = {name: _ALIASES.get(name, name) for name in public if _ALIASES.get(name, name) in ORIGINALS}
+
+    # Looked up on use, because our agents may be the very import that is loading `rl`.
+    def lookup(name: str) -> object:
         if name not in names:
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
-        return getattr(import_module("kerasrl_fx.agents"), names[name])
+        return vars(ours()).get(names[name], ORIGINALS[names[name]])
 
-    public = [name for name in vars(module) if not name.startswith("_")]
     for name in names:
         delattr(module, name)
     vars(module).update(__getattr__=lookup, __all__=public)

@@ -4,9 +4,9 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import h5py
+import keras
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
@@ -16,12 +16,12 @@ from kerasrl_fx.storage import PathLike, atomic_path
 _SUFFIX = ".weights.h5"  # the only one that Keras 3 reads or writes
 
 
-def save(model: Any, path: PathLike) -> None:
+def save(model: keras.Model, path: PathLike) -> None:
     with atomic_path(path, _SUFFIX) as scratch:
         model.save_weights(scratch)
 
 
-def load(model: Any, path: PathLike) -> None:
+def load(model: keras.Model, path: PathLike) -> None:
     """Load Keras 3 weights, Keras 2 HDF5 or a TensorFlow checkpoint, whatever the file is called."""
     path = Path(path)
     if not path.is_file():
@@ -39,11 +39,11 @@ def load(model: Any, path: PathLike) -> None:
         model.load_weights(shutil.copy(path, Path(folder, f"copy{_SUFFIX}")))
 
 
-def _keras_2_order(model: Any) -> list[Any]:
+def _keras_2_order(model: keras.Model) -> list[keras.Variable]:
     return [weight for layer in model.layers for weight in (*layer.trainable_weights, *layer.non_trainable_weights)]
 
 
-def _assign(model: Any, values: list[np.ndarray], path: Path) -> None:
+def _assign(model: keras.Model, values: list[np.ndarray], path: Path) -> None:
     weights = _keras_2_order(model)
     found, needed = [value.shape for value in values], [tuple(weight.shape) for weight in weights]
     if found != needed:
@@ -52,19 +52,19 @@ def _assign(model: Any, values: list[np.ndarray], path: Path) -> None:
         weight.assign(value)
 
 
-def _checkpoint_weights(model: Any, path: Path) -> list[np.ndarray]:
+def _checkpoint_weights(model: keras.Model, path: Path) -> list[np.ndarray]:
     reader = tf.train.load_checkpoint(str(path))
     nodes = TrackableObjectGraph.FromString(reader.get_tensor("_CHECKPOINTABLE_OBJECT_GRAPH")).nodes
 
     # A checkpoint is a tree of attribute names, and the layers of both generations use the same ones.
-    def walk(layer: Any, node: Any) -> Iterator[tuple[int, np.ndarray]]:
-        weighted = [each for each in getattr(layer, "layers", ()) if each.weights]
+    def walk(layer: keras.Layer, node: TrackableObjectGraph.TrackableObject) -> Iterator[tuple[int, np.ndarray]]:
+        weighted = [each for each in (layer.layers if isinstance(layer, keras.Model) else ()) if each.weights]
         numbered = {f"layer_with_weights-{i}": each for i, each in enumerate(weighted)}
         for child in node.children:
             part = numbered.get(child.local_name, getattr(layer, child.local_name, None))
-            if hasattr(part, "assign") and nodes[child.node_id].attributes:
+            if isinstance(part, keras.Variable) and nodes[child.node_id].attributes:
                 yield id(part), reader.get_tensor(nodes[child.node_id].attributes[0].checkpoint_key)
-            elif hasattr(part, "weights"):
+            elif isinstance(part, keras.Layer):
                 yield from walk(part, nodes[child.node_id])
 
     values = dict(walk(model, nodes[0]))

@@ -1,8 +1,8 @@
 """Calls a compiled TensorFlow function with as little Python around it as possible."""
 
+import platform
 import threading
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -10,7 +10,14 @@ from tensorflow.python.eager import context, execute
 from tensorflow.python.framework.ops import EagerTensor
 
 
-def compile_function(function: Callable[[Any], Any], size: int, jit: bool) -> Callable[[list[np.ndarray]], np.ndarray]:
+def is_available() -> bool:
+    """XLA has no backend for Apple's GPUs."""
+    return not (platform.system() == "Darwin" and tf.config.list_physical_devices("GPU"))
+
+
+def compile_function(
+    function: Callable[[tf.Tensor], tf.Tensor], size: int, jit: bool
+) -> Callable[[list[np.ndarray]], np.ndarray]:
     """Compile a function of one float32 vector. Call it with arrays that have `size` values in all.
 
     A small network's update takes 25 microseconds and `tf.function`'s dispatch 150, so calls go
@@ -23,7 +30,7 @@ def compile_function(function: Callable[[Any], Any], size: int, jit: bool) -> Ca
     staging = threading.local()
 
     # The default argument keeps the function registered for as long as it can be called.
-    def call(arrays: list[np.ndarray], _owner: Any = (traced, concrete)) -> np.ndarray:
+    def call(arrays: list[np.ndarray], _owner: object = (traced, concrete)) -> np.ndarray:
         if not hasattr(staging, "vector"):
             spare = np.empty(size + 16, np.float32)
             staging.vector = spare[-spare.ctypes.data % 64 // 4 :][:size]  # TensorFlow copies what is not aligned

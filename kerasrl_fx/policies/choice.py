@@ -17,7 +17,7 @@ Batched = Callable[[builtin.Policy, np.ndarray, RandomState], np.ndarray]
 GLOBAL_RNG = cast(RandomState, np.random)  # the module has the same methods, and follows `np.random.seed`
 
 # Keyed by `select_action`, so a subclass that overrides it gets its own method called.
-_RULES: dict[object, Batched] = {}
+_BATCHED: dict[object, Batched] = {}
 
 
 @runtime_checkable
@@ -31,18 +31,19 @@ def batched(policy_class: type[builtin.Policy]) -> Callable[[Batched], Batched]:
     """Register the batched form of a class's `select_action`."""
 
     def register(rule: Batched) -> Batched:
-        _RULES[policy_class.select_action] = rule
+        _BATCHED[policy_class.select_action] = rule
         return rule
 
     return register
 
 
-def rule_for(policy: builtin.Policy) -> Batched:
-    return _RULES.get(getattr(policy.select_action, "__func__", None), _one_at_a_time)
+def method_of(policy: builtin.Policy) -> object:
+    """The function behind a policy's `select_action`, or None if it was replaced on the instance."""
+    return None if "select_action" in vars(policy) else type(policy).select_action
 
 
-def is_batched(rule: Batched) -> bool:
-    return rule is not _one_at_a_time
+def batched_form(policy: builtin.Policy) -> Batched | None:
+    return _BATCHED.get(method_of(policy))
 
 
 def seeded(seed: int | None) -> RandomState | None:
@@ -111,7 +112,7 @@ def _boltzmann_gumbel(policy: builtin.BoltzmannGumbelQPolicy, q: np.ndarray, rng
     return actions
 
 
-def _one_at_a_time(policy: builtin.Policy, q: np.ndarray, rng: RandomState) -> np.ndarray:
+def one_at_a_time(policy: builtin.Policy, q: np.ndarray) -> np.ndarray:
     """A third-party policy. It sees forbidden actions as very bad, but finite, so its arithmetic holds."""
     forbidden = np.isneginf(q)
     if forbidden.any():
@@ -120,4 +121,6 @@ def _one_at_a_time(policy: builtin.Policy, q: np.ndarray, rng: RandomState) -> n
     actions = np.array([policy.select_action(q_values=row) for row in q])
     if actions.dtype.kind not in "iu" or actions.size != len(q):
         raise ValueError(f"{type(policy).__name__} must return the index of an action, not {actions[0]!r}.")
+    if ((actions < 0) | (actions >= q.shape[1])).any():
+        raise ValueError(f"{type(policy).__name__} chose {actions}, but there are {q.shape[1]} actions.")
     return actions.reshape(-1)

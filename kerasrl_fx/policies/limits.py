@@ -1,18 +1,20 @@
 """Policies that limit how often, and how far, an action may change."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from rl.core import Agent
-from rl.policy import EpsGreedyQPolicy, Policy
+from rl.policy import Policy
 from rl.util import get_object_config
 
-from kerasrl_fx.compat.own_agents import Driver
 from kerasrl_fx.policies import choice
-from kerasrl_fx.policies.decider import Decider, in_force, is_limit, nest
+from kerasrl_fx.policies.driver import drive
 from kerasrl_fx.policies.rules import ChangeRule, Rule, StepRule
+from kerasrl_fx.policies.selector import PASSING, ActionSelector, in_force, nest
 from kerasrl_fx.storage import Stored, storable
+
+_Agent = TypeVar("_Agent", bound=Agent)
 
 
 @storable("limit")
@@ -35,7 +37,7 @@ class Limit(Rule, Policy):
         Rule.__init__(self, initial_action, observed=observed)
         self.seed, self.rng = seed, choice.seeded(seed)
         self.agent: Agent | None = None
-        self._alone: Decider | None = None
+        self._alone: ActionSelector | None = None
         self.inner_policy: Policy | None = inner_policy  # last: from here on, unknown attributes go to it
 
     # LinearAnnealedPolicy reads and writes the annealed attribute on the policy directly inside it.
@@ -44,40 +46,39 @@ class Limit(Rule, Policy):
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
         return getattr(self.inner_policy, name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         inner = vars(self).get("inner_policy")
         if inner is not None and name not in vars(self) and hasattr(inner, name):
             setattr(inner, name, value)
         else:
             super().__setattr__(name, value)
 
-    def _set_agent(self, agent: Any) -> None:
+    def _set_agent(self, agent: Agent) -> None:
         self.agent = agent
         if self.inner_policy is not None:
             self.inner_policy._set_agent(agent)
-        _drive(agent)
+        drive(agent)
 
-    def select_action(self, q_values: Any = None, **kwargs: Any) -> Any:
+    def select_action(self, q_values: ArrayLike | None = None, **kwargs: ArrayLike) -> Any:
         """Give `q_values=` for a discrete action, or `action=` for a continuous one."""
         if q_values is not None:
             kwargs["q_values"] = q_values
-        if (applied := in_force.get()) is not None:
-            if self not in applied:
-                raise ValueError(f"The agent cannot find this {type(self).__name__}. Put it around your own policy.")
-            if self.inner_policy is not None:
-                return self.inner_policy.select_action(**kwargs)
-            return np.argmax(kwargs["q_values"]) if "q_values" in kwargs else kwargs["action"]
-        self._alone = self._alone or Decider(self, 1)
+        if (running := in_force.get()) is not None:
+            return running.relay(self, self.inner_policy, kwargs)
+        selector = self._alone = self._alone or ActionSelector(self, 1)
         if "q_values" in kwargs:
             q = choice.as_row(kwargs["q_values"])
-            return int(self._alone.choose(q, self._alone.allowed_actions(q.shape[1], None))[0])
+            allowed = selector.look(q, q.shape[1], False, {})[1]
+            selector.commit(actions := selector.choose(q, allowed), allowed)
+            return int(actions[0])
         if "action" not in kwargs:
             raise ValueError("select_action needs q_values= (discrete) or action= (continuous).")
-        proposal = np.asarray(kwargs["action"], np.float64)
-        allowed = self._alone.allowed_range(proposal.size, None)
-        return self._alone.constrain(proposal.reshape(1, -1), allowed, None).reshape(proposal.shape)
+        proposal = np.asarray(kwargs["action"], np.float64).reshape(1, -1)
+        allowed = selector.look(proposal, proposal.size, True, {})[1]
+        selector.commit(actions := selector.constrain(proposal, allowed, None), allowed)
+        return actions.reshape(np.shape(kwargs["action"]))
 
-    select_action.only_limits = True  # type: ignore[attr-defined]
+    PASSING.add(select_action)
 
     def reset_states(self) -> None:
         """Start a new episode, when you call `select_action` yourself. Agents need no such call."""
@@ -170,40 +171,24 @@ def limits_in(policy: Policy | None) -> list[Limit]:
     return [each for each in nest(policy) if isinstance(each, Limit)]
 
 
-def observed_size(policy: Any, action_size: int = 1) -> int:
+def observed_size(policy: Policy | None, action_size: int = 1) -> int:
     """How many inputs the limits with `observed=True` append to each observation."""
-    sizes = [each.features(each.blank(1)).shape[1] for each in nest(policy) if is_limit(each) and each.observed]
+    sizes = [each.features(each.blank(1)).shape[1] for each in limits_in(policy) if each.observed]
     return action_size + sum(sizes) if sizes else 0
 
 
-def attach(policy: Any, agent: Any) -> Any:
+def attach(policy: Policy, agent: _Agent) -> _Agent:
     """Give `policy` to an agent, even one that takes none, such as keras-rl's DDPG. Returns the agent.
 
     A limit with `inner_policy=None` wraps the agent's own choice.
     """
     if not isinstance(policy, Policy):
         raise ValueError(f"attach(policy, agent) needs a Policy first, not {type(policy).__name__}.")
-    *_, innermost = policies = list(nest(policy))
+    *_, innermost = policies = nest(policy)
     own = getattr(agent, "policy", None)
-    if is_limit(innermost) and not any(own is each for each in policies):
+    if isinstance(innermost, Limit) and not any(own is each for each in policies):
         innermost.inner_policy = own
     agent.policy = policy
     policy._set_agent(agent)
-    _drive(agent)
+    drive(agent)
     return agent
-
-
-def _drive(agent: Any) -> None:
-    """Make one of keras-rl2's own agents honour limits, as ours do by themselves."""
-    if not isinstance(agent, Agent) or hasattr(agent, "honours_limits"):
-        return
-
-    def new_decider() -> Decider:
-        exploring = None if hasattr(agent, "select_action") else EpsGreedyQPolicy()
-        decider = Decider.for_agent(agent, 1, default=exploring)
-        if any(limit.observed for limit in decider.limits.limits):
-            raise ValueError("observed=True needs the agents in kerasrl_fx.agents, which run on Keras 3.")
-        return decider
-
-    agent.honours_limits = True
-    Driver(agent, new_decider)

@@ -85,7 +85,7 @@ class Encoder(_Codec):
         for extension in self._extensions.values():
             if isinstance(value, extension.types):
                 return extension.encode(value, self)
-        return self._object(value)
+        return self.by_state(value)
 
     def _name(self, thing: Any) -> str:
         name: str = thing.__name__
@@ -119,7 +119,8 @@ class Encoder(_Codec):
     def _fields(self, values: Mapping[str, object]) -> Node:
         return {name: self(each) for name, each in values.items()}
 
-    def _object(self, value: Any) -> Node:
+    def by_state(self, value: Any) -> Node:
+        """A storable object by its stored form, and any other by its attributes."""
         cls, base = type(value), kinds.storable_base(type(value))
         if isinstance(value, tuple):
             return {"record": kinds.KINDS.get(cls) or self._name(cls), "fields": self(kinds.stored_form(value, cls))}
@@ -218,10 +219,8 @@ class Decoder(_Codec):
         value: object = object.__new__(self.named(node["subclass"]) if "subclass" in node else base)
         self._seen[node["id"]] = value
         stored = self._stored(node)
-        added = stored.pop(ADDED, {})
+        vars(value).update(stored.pop(ADDED, {}))
         kinds.restore(value, base, stored)
-        for name, each in added.items():
-            vars(value).setdefault(name, each)
         return value
 
     def _array(self, node: Node) -> Any:

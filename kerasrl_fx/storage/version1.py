@@ -21,6 +21,7 @@ def _agent(old: Stored) -> Stored:
         "optimizers": old["compile"]["optimizers"],
         "metrics": old["compile"]["metrics"],
         "jit_compile": old["compile"]["jit"],
+        "undecayed": [],
         "example": old["example"],
         "variables": old["variables"],  # a list: version 1 knew them by position
         "rng": state.pop("private_rng"),
@@ -39,8 +40,19 @@ def _actor(player: Stored) -> dict[str, np.ndarray]:
     return {name: each for name, each in arrays.items() if each is not None}
 
 
-def _episode(old: Stored | None) -> Any:
-    return old
+def _episode(old: Stored | None) -> dict[str, np.ndarray]:
+    if not old or old["decided"] is None:
+        return {}
+    return _actor(old["player"]) | {"proposal": old["decided"][0], "action": old["decided"][1]}
+
+
+def _progress(old: Stored) -> Stored:
+    episodes = old["episodes"]
+    return old | {"episodes": episodes and {"actor": _actor(episodes["player"]), "env": episodes["env"]}}
+
+
+def _prioritized(old: Stored) -> Stored:
+    return old | {"priorities": old["tree"][old["limit"] :]}
 
 
 def _without(*names: str) -> Callable[[Stored], Stored]:
@@ -48,6 +60,21 @@ def _without(*names: str) -> Callable[[Stored], Stored]:
 
 
 _AGENT_SIDE: dict[str, tuple[str, Callable[[Stored], Stored]]] = {
+    "DQNAgent": ("dqn-agent", _agent),
+    "BootstrappedDQNAgent": ("bootstrapped-dqn-agent", _agent),
+    "SARSAAgent": ("sarsa-agent", _agent),
+    "DDPGAgent": ("ddpg-agent", _agent),
+    "TD3Agent": ("td3-agent", _agent),
+    "ReinforceAgent": ("reinforce-agent", _agent),
+    "A2CAgent": ("a2c-agent", _agent),
+    "A3CAgent": ("a3c-agent", _agent),
+    "QACAgent": ("qac-agent", _agent),
+    "Progress": ("progress", _progress),
+    "Transitions": ("transitions", dict),
+    "ReplayMemory": ("replay-memory", dict),
+    "NStepMemory": ("n-step-memory", dict),
+    "PrioritizedMemory": ("prioritized-memory", _prioritized),
+    "_Frame": ("frame", dict),
     "Limit": ("limit", _without("agent", "_alone")),
     "ActionChangeLimitedPolicy": ("change-limit", _without("agent", "_alone")),
     "ActionStepLimitedPolicy": ("step-limit", _without("agent", "_alone")),
@@ -61,7 +88,7 @@ class Version1Decoder(Decoder):
     def root(self, manifest: Node) -> Any:
         parts = ("arguments", "compile", "example", "variables", "state")
         node = self._as_kind(manifest["class"], {part: manifest[part] for part in parts})
-        return self(node | {"id": 0, "migrate": _agent})
+        return self(node | {"id": 0})
 
     def __call__(self, node: Any) -> Any:
         if isinstance(node, dict):

@@ -139,7 +139,7 @@ def test_a_mask_reaches_the_target_through_the_users_own_memory():
 
     agent = build("dqn", 1, memory=Own(99, window_length=1))
     agent.fit(Masked(4), 20, verbose=0)
-    batch, _ = agent._batches.batch(10, agent)
+    batch, _ = agent.batch_memory.batch(10, agent)
     assert (batch.next_allowed.argmax(axis=1) == 1 - batch.action).all()
 
 

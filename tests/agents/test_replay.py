@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rl_helpers import Counter, build
 
 from kerasrl_fx.agents import NStepMemory, PrioritizedMemory
-from kerasrl_fx.agents.replay import ReplayMemory
+from kerasrl_fx.agents.replay.ring import ReplayMemory
 
 from rl.memory import SequentialMemory  # isort: skip
 
@@ -50,7 +50,7 @@ class Subclass(SequentialMemory):
 def test_time_limits_and_unfinished_fits_leave_no_false_transition(kind):
     agent = filled(kind(500, window_length=2), TimeLimit(Counter(99), 4), 42)
     agent.fit(Counter(99), 42, nb_max_episode_steps=5, verbose=0)
-    batch, _ = agent._batches.batch(60, SAMPLER)
+    batch, _ = agent.batch_memory.batch(60, SAMPLER)
     assert_true_transitions(batch, 2)
     assert (batch.discount == 0.5).all()
 

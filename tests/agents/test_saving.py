@@ -60,8 +60,9 @@ def test_training_continued_in_another_process_equals_an_unbroken_run(tmp_path):
     for kind in CASES:
         unbroken, continued = trained(kind, 400), kerasrl_fx.load(tmp_path / kind)
         assert continued.step == unbroken.step
-        for one, other in zip(unbroken.variables(), continued.variables(), strict=True):
-            assert np.array_equal(one.numpy(), other.numpy()), (kind, one.path)
+        theirs = continued.variables()
+        for name, variable in unbroken.variables().items():
+            assert np.array_equal(variable.numpy(), theirs[name].numpy()), (kind, name)
 
 
 @pytest.mark.parametrize(

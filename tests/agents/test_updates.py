@@ -8,9 +8,10 @@ import pytest
 from rl_helpers import linear
 
 from kerasrl_fx import agents
-from kerasrl_fx.agents import losses, returns
-from kerasrl_fx.agents.experience import Batch, Transitions
-from kerasrl_fx.agents.program import Work
+from kerasrl_fx.agents.learning import losses, returns
+from kerasrl_fx.agents.replay.experience import Batch, Transitions
+from kerasrl_fx.agents.runtime.actor import Actor
+from kerasrl_fx.agents.runtime.program import Work
 
 from rl.memory import SequentialMemory  # isort: skip
 
@@ -19,7 +20,9 @@ HERE, THERE = np.eye(2, dtype=np.float32)[:, None, None]
 
 def update(agent, action, variant=None, reward=1.0, **fields):
     """Learn once from HERE -> THERE with a discount of 0.5, and return the metrics."""
-    agent._refresh_programs()
+    learner, actor = agent._learner, Actor(agent, 1, None)
+    learner.prepare()
+    actor.inputs = HERE
     fields = {name: np.array([value]) for name, value in fields.items()}
     batch = Batch(
         HERE,
@@ -31,7 +34,7 @@ def update(agent, action, variant=None, reward=1.0, **fields):
     )
     if action is None:
         batch = batch._replace(next_state=np.stack([THERE] * len(reward), axis=1))
-    return dict(zip(agent.metrics_names, agent._run(HERE, Work(batch, 1, variant=variant)).metrics, strict=False))
+    return dict(zip(agent.metrics_names, learner.run(actor, Work(batch, 1, variant=variant)).metrics, strict=False))
 
 
 def dqn(optimizer=None, **options):

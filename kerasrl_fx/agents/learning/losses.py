@@ -1,11 +1,10 @@
 """Targets and losses as pure functions of tensors. The last axis runs over actions."""
 
 import math
-from typing import Any
 
 import tensorflow as tf
+from tensorflow import Tensor
 
-Tensor = Any
 _FORBIDDEN = -1e30
 
 

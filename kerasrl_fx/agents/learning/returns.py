@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kerasrl_fx.agents.experience import Batch, Transitions, join
+from kerasrl_fx.agents.replay.experience import Batch, Transitions, join
 from kerasrl_fx.mdp import discounted_returns
 
 

@@ -2,17 +2,25 @@
 
 import copy
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import numpy as np
+from rl.core import Processor
 from rl.processors import WhiteningNormalizerProcessor
 
-from kerasrl_fx.agents.experience import Batch
+from kerasrl_fx.agents.replay.experience import Batch
 from kerasrl_fx.compat import observations
+from kerasrl_fx.compat.observations import Inputs
 
 
-def network_inputs(states: np.ndarray, processor: Any, training: bool) -> Any:
+def as_states(batch: Any) -> np.ndarray:
+    """keras-rl's batch of windows as one array."""
+    return batch if isinstance(batch, np.ndarray) and not batch.dtype.hasobject else observations.windows(batch)
+
+
+def network_inputs(states: np.ndarray, processor: Processor, training: bool) -> Inputs:
     if processor is None:
         return observations.split(states)
     if isinstance(processor, WhiteningNormalizerProcessor):
@@ -24,14 +32,13 @@ def network_inputs(states: np.ndarray, processor: Any, training: bool) -> Any:
             processor = copy.copy(processor)
             processor.normalizer = copy.copy(processor.normalizer)
             processor.normalizer.update = lambda batch: None
-    return processor.process_state_batch(observations.as_objects(states))
+    inputs: Inputs = processor.process_state_batch(observations.as_objects(states))
+    return inputs
 
 
-def processed(batch: Batch, agent: Any) -> Batch:
-    if agent.processor is None and batch.state.dtype.names is None:
-        return batch
-    state, lead = agent.process_state_batch(batch.state), batch.reward.shape
-    flat = agent.process_state_batch(batch.next_state.reshape(-1, *batch.next_state.shape[len(lead) :]))
+def processed(batch: Batch, process: Callable[[np.ndarray], Inputs]) -> Batch:
+    state, lead = process(batch.state), batch.reward.shape
+    flat = process(batch.next_state.reshape(-1, *batch.next_state.shape[len(lead) :]))
     return batch._replace(
         state=state, next_state=keras.tree.map_structure(lambda each: np.reshape(each, (*lead, *each.shape[1:])), flat)
     )

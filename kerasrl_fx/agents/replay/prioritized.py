@@ -6,12 +6,12 @@ import numba
 import numpy as np
 
 from kerasrl_fx import checks
-from kerasrl_fx.agents.experience import Batch, Transitions
-from kerasrl_fx.agents.replay import ReplayMemory
-from kerasrl_fx.storage import storable
+from kerasrl_fx.agents.replay.experience import Batch, Learning, Transitions
+from kerasrl_fx.agents.replay.ring import ReplayMemory
+from kerasrl_fx.storage import Stored, storable
 
 
-@storable
+@storable("prioritized-memory")
 class PrioritizedMemory(ReplayMemory):
     """Samples in proportion to `|error| ** alpha`, and corrects for that with weights.
 
@@ -32,6 +32,7 @@ class PrioritizedMemory(ReplayMemory):
         self.alpha = checks.number("alpha", alpha, 0)
         self.beta = checks.number("beta", beta, 0, 1)
         self.beta_steps = checks.whole("beta_steps", beta_steps)
+        self._refuse_unless_fits(16 * self.limit)
         # A binary tree in an array: leaves are priorities, and every other node sums its two children.
         self.tree = np.zeros(2 * self.limit)
         self.highest = 1.0
@@ -41,11 +42,11 @@ class PrioritizedMemory(ReplayMemory):
         super()._store(new, linked, with_allowed)
         _set_leaves(self.tree, rows, np.full(len(rows), self.highest))
 
-    def batch(self, size: int, agent: Any) -> tuple[Batch, np.ndarray] | None:
+    def batch(self, size: int, learning: Learning) -> tuple[Batch, np.ndarray] | None:
         if not self.added:
             return None
-        rows = _find_leaves(self.tree, agent.rng.random(size) * self.tree[1])
-        batch, ids = self._gather(self.added - 1 - (self.added - 1 - rows) % self.limit, agent.gamma)
+        rows = _find_leaves(self.tree, learning.rng.random(size) * self.tree[1])
+        batch, ids = self._gather(self.added - 1 - (self.added - 1 - rows) % self.limit, learning.gamma)
         beta = self.beta + (1 - self.beta) * min(1, self.added / self.beta_steps)
         weight = self.tree[self.limit + ids % self.limit] ** -beta
         return batch._replace(weight=weight / weight.max()), ids
@@ -55,8 +56,20 @@ class PrioritizedMemory(ReplayMemory):
         self.highest = max(self.highest, float(priorities.max()))
         _set_leaves(self.tree, ids % self.limit, priorities)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Stored:
         return {**super().get_config(), "alpha": self.alpha, "beta": self.beta, "beta_steps": self.beta_steps}
+
+    def to_stored(self) -> Stored:
+        priorities = {"priorities": self.tree[self.limit : self.limit + self.nb_entries], "highest": self.highest}
+        return super().to_stored() | PrioritizedMemory.get_config(self) | priorities
+
+    def restore(self, stored: Stored) -> None:
+        PrioritizedMemory.__init__(
+            self, stored["limit"], **{name: stored[name] for name in ("alpha", "beta", "beta_steps")}
+        )
+        super().restore(stored)
+        self.highest, priorities = stored["highest"], stored["priorities"][: self.nb_entries]
+        _set_leaves(self.tree, np.arange(len(priorities)), priorities)
 
 
 @numba.njit(cache=True)

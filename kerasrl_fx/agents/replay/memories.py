@@ -1,18 +1,17 @@
 """Whatever memory a user passes, as one that serves batches."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from rl.memory import Memory, SequentialMemory
 
-from kerasrl_fx.agents.experience import Batch, BatchMemory, Transitions, anything_allowed
-from kerasrl_fx.agents.replay import ReplayMemory
+from kerasrl_fx.agents.replay.experience import Batch, BatchMemory, Learning, Transitions, anything_allowed
+from kerasrl_fx.agents.replay.ring import ReplayMemory
 from kerasrl_fx.compat import observations
-from kerasrl_fx.storage import storable
+from kerasrl_fx.storage import Stored, storable
 
 
-def serving_batches(memory: Any) -> BatchMemory:
+def serving_batches(memory: Memory) -> BatchMemory:
     if type(memory) is SequentialMemory:
         _move_into_arrays(memory)
     if isinstance(memory, BatchMemory):
@@ -22,7 +21,7 @@ def serving_batches(memory: Any) -> BatchMemory:
     return _OneAtATime(memory)
 
 
-def _move_into_arrays(memory: Any) -> None:
+def _move_into_arrays(memory: Memory) -> None:
     """In place, so that the user's reference keeps showing what the agent stores."""
     config = memory.get_config()
     entries = list(zip(memory.observations, memory.actions, memory.rewards, memory.terminals, strict=True))
@@ -33,12 +32,18 @@ def _move_into_arrays(memory: Any) -> None:
         memory.append(*entry)
 
 
-@storable
+@storable("frame")
 class _Frame(np.ndarray):
     """An observation that carries what keras-rl's memories have no place for, through `append` and `sample`."""
 
     allowed: np.ndarray | None = None
     cut_short = False  # by a time limit, which those memories can only call terminal
+
+    def to_stored(self) -> Stored:
+        return {"allowed": self.allowed, "cut_short": self.cut_short}
+
+    def restore(self, stored: Stored) -> None:
+        self.allowed, self.cut_short = stored.get("allowed"), stored.get("cut_short", False)
 
 
 def _frame(states: np.ndarray, allowed: np.ndarray | None, cut_short: bool = False) -> _Frame:
@@ -47,8 +52,8 @@ def _frame(states: np.ndarray, allowed: np.ndarray | None, cut_short: bool = Fal
     return frame
 
 
-def _allowed_in(windows: Sequence[Sequence[Any]]) -> np.ndarray | None:
-    rows = [getattr(window[-1], "allowed", None) for window in windows]
+def _allowed_in(windows: Sequence[Sequence[object]]) -> np.ndarray | None:
+    rows = [window[-1].allowed if isinstance(window[-1], _Frame) else None for window in windows]
     like = next((row for row in rows if row is not None), None)
     if like is None:
         return None
@@ -59,12 +64,12 @@ def _allowed_in(windows: Sequence[Sequence[Any]]) -> np.ndarray | None:
 class _OneAtATime:
     """A user's own memory, through its `append` and `sample`."""
 
-    def __init__(self, memory: Any) -> None:
+    def __init__(self, memory: Memory) -> None:
         self.memory, self.window_length = memory, memory.window_length
         self._last: np.ndarray | None = None  # the next observation of an unfinished episode
 
-    def add(self, transitions: Transitions, agent: Any) -> None:
-        if transitions.stream.any() or agent.memory_interval != 1:
+    def add(self, transitions: Transitions, learning: Learning) -> None:
+        if transitions.stream.any() or learning.memory_interval != 1:
             raise ValueError(
                 f"{type(self.memory).__name__} stores one unbroken sequence, so it needs a single environment "
                 "and memory_interval=1. SequentialMemory itself has no such limit."
@@ -74,7 +79,7 @@ class _OneAtATime:
         action, ended = transitions.action[0], bool(transitions.ended[0])
         if transitions.age[0] == 0 and self._last is not None:
             # The previous `fit` stopped mid-episode: close that episode rather than run on into this one.
-            if hasattr(self.memory, "terminals"):
+            if isinstance(self.memory, SequentialMemory):
                 self.memory.terminals[-1] = True
             self.memory.append(self._last, action, 0.0, False)
         self.memory.append(_frame(transitions.state, transitions.allowed), action, transitions.reward[0], ended)
@@ -83,18 +88,18 @@ class _OneAtATime:
         if ended:
             self.memory.append(last, action, 0.0, False)
 
-    def batch(self, size: int, agent: Any) -> tuple[Batch, np.ndarray] | None:
+    def batch(self, size: int, learning: Learning) -> tuple[Batch, np.ndarray] | None:
         if getattr(self.memory, "nb_entries", np.inf) < self.window_length + 3:
             return None
         state, action, reward, next_state, terminal = zip(*self.memory.sample(size), strict=True)
-        cut_short = np.array([getattr(window[-1], "cut_short", False) for window in next_state])
+        cut_short = np.array([isinstance(window[-1], _Frame) and window[-1].cut_short for window in next_state])
         batch = Batch(
             state=observations.as_numbers(state),
             action=np.array(action),
             reward=np.array(reward),
-            discount=agent.gamma * (cut_short | ~np.array(terminal, bool)),
+            discount=learning.gamma * (cut_short | ~np.array(terminal, bool)),
             next_state=observations.as_numbers(next_state),
-            allowed=_allowed_in(state) if agent.continuous else None,
+            allowed=_allowed_in(state) if learning.continuous else None,
             next_allowed=_allowed_in(next_state),
         )
         return batch, np.arange(size)

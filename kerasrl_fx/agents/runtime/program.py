@@ -3,13 +3,16 @@
 import math
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import tensorflow as tf
 
-from kerasrl_fx.agents.experience import Batch
+from kerasrl_fx.agents.replay.experience import Batch
 from kerasrl_fx.compat import xla
+from kerasrl_fx.compat.observations import Inputs
+
+Update = tuple[list[tf.Tensor], tf.Tensor | None]  # the metrics, and an error for each row
 
 
 class TrainingDiverged(ValueError, FloatingPointError):
@@ -38,34 +41,46 @@ class Result(NamedTuple):
     errors: np.ndarray  # one for each row, if the batch had weights
 
 
-def _arrays(structure: Any) -> list[np.ndarray]:
+class Computation(Protocol):
+    """The methods of a learner that run in TensorFlow."""
+
+    def predict(self, states: Inputs) -> tf.Tensor: ...
+
+    def before_updates(self, batches: Batch) -> Batch: ...
+
+    def update(self, batch: Batch, variant: Hashable) -> Update: ...
+
+
+def _arrays(structure: object) -> list[np.ndarray]:
     if isinstance(structure, np.ndarray):
         return [structure]
     return [] if structure is None else [np.asarray(leaf) for leaf in tf.nest.flatten(structure)]
 
 
 class Programs:
-    """Compiles an agent's `_predict` and `_update` once for each shape.
+    """Compiles a learner's `predict` and `update` once for each shape.
 
     Everything travels as one float32 vector in and one out, because each further tensor costs as
     much as a sixth of an update.
     """
 
-    def __init__(self, agent: Any, nb_metrics: int, jit: bool, baked: dict[str, Any]) -> None:
-        self.baked = baked  # the agent's settings that have become constants
-        self._agent, self._nb_metrics, self._jit = agent, nb_metrics, jit
+    def __init__(self, learner: Computation, nb_metrics: int, jit: bool) -> None:
+        self._learner, self._nb_metrics, self._jit = learner, nb_metrics, jit
         self._compiled: dict[Hashable, Callable[[list[np.ndarray]], Result]] = {}
         self._compiling = threading.Lock()
 
-    def run(self, inputs: Any, work: Work | None = None) -> Result:
-        arrays = _arrays(inputs)
+    def run(self, inputs: Inputs | None, work: Work | None = None) -> Result:
+        arrays = [inputs] if type(inputs) is np.ndarray else _arrays(inputs)
         layout: Hashable = None
         if work is not None:
-            fields = [array for field in work.batch for array in _arrays(field)]
-            if work.count < work.capacity:
-                fields = [np.resize(a, (len(a) // work.count * work.capacity, *a.shape[1:])) for a in fields]
-            arrays += [*fields, np.array(work.count)]
-            layout = (work.capacity, work.variant, *[field is None for field in work.batch])
+            batch, count, capacity, variant = work
+            fields = [each for each in batch if each is not None]
+            if type(batch.state) is not np.ndarray or type(batch.next_state) is not np.ndarray:
+                fields = _arrays(fields)
+            if count < capacity:
+                fields = [np.resize(each, (len(each) // count * capacity, *each.shape[1:])) for each in fields]
+            arrays += [*fields, np.array(count)] if capacity > 1 else fields
+            layout = (capacity, variant, *[each is None for each in batch])
         key = (layout, *[array.shape for array in arrays])
         program = self._compiled.get(key)
         if program is None:
@@ -76,20 +91,20 @@ class Programs:
         return program(arrays)
 
     def _compile(
-        self, inputs: Any, work: Work | None, shapes: list[tuple[int, ...]]
+        self, inputs: Inputs | None, work: Work | None, shapes: list[tuple[int, ...]]
     ) -> Callable[[list[np.ndarray]], Result]:
         sizes = [math.prod(shape) for shape in shapes]
         output_shape: list[int] = []
 
-        def tick(vector: Any) -> Any:
+        def tick(vector: tf.Tensor) -> tf.Tensor:
             tensors = (tf.reshape(part, shape) for part, shape in zip(tf.split(vector, sizes), shapes, strict=True))
 
-            def rebuilt(structure: Any) -> Any:
+            def rebuilt(structure: object) -> tf.Tensor:
                 return None if structure is None else tf.nest.map_structure(lambda _: next(tensors), structure)
 
             states = rebuilt(inputs)
-            learned = self._updates(Batch(*map(rebuilt, work.batch)), next(tensors), work) if work else []
-            outputs = tf.cast(self._agent._predict(states), tf.float32)
+            learned = self._updates(Batch(*map(rebuilt, work.batch)), next(tensors, None), work) if work else []
+            outputs = tf.cast(self._learner.predict(states), tf.float32)
             output_shape[:] = outputs.shape
             return tf.concat([tf.reshape(part, [-1]) for part in (outputs, *learned)], axis=0)
 
@@ -102,15 +117,15 @@ class Programs:
 
         return run
 
-    def _updates(self, batches: Batch, count: Any, work: Work) -> list[Any]:
-        batches = self._agent._before_updates(batches)
+    def _updates(self, batches: Batch, count: tf.Tensor, work: Work) -> list[tf.Tensor]:
+        batches = self._learner.before_updates(batches)
         rows = batches.reward.shape[0] // work.capacity
 
-        def each_field(function: Callable[[Any], Any], batch: Batch) -> Batch:
+        def each_field(function: Callable[[tf.Tensor], tf.Tensor], batch: Batch) -> Batch:
             return Batch(*(None if field is None else tf.nest.map_structure(function, field) for field in batch))
 
-        def update(batch: Batch) -> tuple[Any, Any]:
-            metrics, errors = self._agent._update(batch, work.variant)
+        def update(batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+            metrics, errors = self._learner.update(batch, work.variant)
             return tf.stack([tf.cast(each, tf.float32) for each in metrics]), errors
 
         if work.capacity == 1:
@@ -119,7 +134,7 @@ class Programs:
 
         stacked = each_field(lambda field: tf.reshape(field, [work.capacity, rows, *field.shape[1:]]), batches)
 
-        def body(i: Any, _: Any, *all_errors: Any) -> tuple[Any, ...]:
+        def body(i: tf.Tensor, _: tf.Tensor, *all_errors: tf.Tensor) -> tuple[tf.Tensor, ...]:
             metrics, errors = update(each_field(lambda field: field[i], stacked))
             return (i + 1, metrics, *(tf.tensor_scatter_nd_update(each, [[i]], [errors]) for each in all_errors))
 

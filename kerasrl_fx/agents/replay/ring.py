@@ -1,15 +1,18 @@
 """Replay in arrays, behind keras-rl's `SequentialMemory` interface."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numba
 import numpy as np
+from numpy.typing import ArrayLike
 from rl.memory import Experience, Memory, SequentialMemory
 
 from kerasrl_fx import checks
-from kerasrl_fx.agents.experience import Batch, Transitions, anything_allowed
+from kerasrl_fx.agents.replay.experience import Batch, Learning, Transitions, anything_allowed
 from kerasrl_fx.compat import observations
-from kerasrl_fx.storage import storable
+from kerasrl_fx.compat.machine import refuse_unless_fits
+from kerasrl_fx.storage import Stored, storable
 
 
 class _Column:
@@ -18,7 +21,7 @@ class _Column:
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def __get__(self, memory: Any, _: Any = None) -> Any:
+    def __get__(self, memory: "ReplayMemory | None", _: type) -> Any:
         if memory is None:
             return self
         column = memory.columns.get(self._name, np.zeros((0, 1)))
@@ -26,13 +29,13 @@ class _Column:
         values.flags.writeable = False
         return values[:, -1] if self._name == "state" else values
 
-    def __set__(self, memory: Any, values: Any) -> None:
+    def __set__(self, memory: "ReplayMemory", values: ArrayLike) -> None:
         # Scripts pickle a memory beside its lists, and assign them back.
-        if not np.array_equal(values, self.__get__(memory)):
+        if not np.array_equal(values, self.__get__(memory, type(memory))):
             raise AttributeError("A memory's entries cannot be replaced. Fill a new one with append().")
 
 
-@storable
+@storable("replay-memory")
 class ReplayMemory(SequentialMemory):
     """A ring of transitions. Each has an ever-growing id, and lives in row `id % limit`.
 
@@ -40,51 +43,63 @@ class ReplayMemory(SequentialMemory):
     same episode rebuild windows and n-step returns, however many environments are interleaved.
     """
 
-    def __init__(self, limit: int, window_length: int = 1, *, n_steps: int = 1, **kwargs: Any) -> None:
-        Memory.__init__(self, checks.whole("window_length", window_length), **kwargs)
+    def __init__(
+        self, limit: int, window_length: int = 1, *, n_steps: int = 1, ignore_episode_boundaries: bool = False
+    ) -> None:
+        Memory.__init__(self, checks.whole("window_length", window_length), ignore_episode_boundaries)
         self.limit = checks.whole("limit", limit)
         self.n_steps = checks.whole("n_steps", n_steps)
-        self.added = 0
+        self.added = self._planned = 0
         self.columns: dict[str, np.ndarray] = {}
         self.latest = np.zeros(0, np.int64)  # for each environment, the id of its latest step
-        self.waiting: tuple[Any, ...] | None = None  # an `append` whose next observation is still to come
+        self.waiting: tuple[np.ndarray, ...] | None = None  # an `append` whose next observation is still to come
 
-    def add(self, transitions: Transitions, agent: Any) -> None:
-        interval = agent.memory_interval
+    def add(self, transitions: Transitions, learning: Learning) -> None:
+        interval, progress = learning.memory_interval, learning.progress
+        if progress.until != self._planned:  # a row takes no memory until it is filled
+            self._planned, frames = progress.until, self.window_length if interval > 1 else 1
+            rows = min(self.limit, self.added + (progress.until - progress.seen) // interval)
+            self._refuse_unless_fits(rows * (2 * frames * transitions.state[:1, 0].nbytes + 32))
         if interval > 1:
-            transitions = transitions.only((agent.progress.seen + np.arange(len(transitions.age))) % interval == 0)
-        self._store(transitions, linked=interval == 1, with_allowed=agent.continuous)
+            transitions = transitions.only((progress.seen + np.arange(len(transitions.age))) % interval == 0)
+        self._store(transitions, linked=interval == 1, with_allowed=learning.continuous)
+
+    def _refuse_unless_fits(self, nbytes: int) -> None:
+        refuse_unless_fits(nbytes, f"A memory with limit={self.limit:,}")
+
+    def _new_column(self, name: str, like: np.ndarray) -> np.ndarray:
+        try:
+            column = np.zeros((self.limit, *like.shape[1:]), np.float32 if name == "reward" else like.dtype)
+        except MemoryError:
+            self._refuse_unless_fits(self.limit * like[:1].nbytes)
+            raise
+        if name.endswith("allowed"):  # earlier rows had no limits
+            column[: self.nb_entries] = anything_allowed(1, like)
+        self.columns[name] = column
+        return column
 
     def _store(self, new: Transitions, linked: bool, with_allowed: bool = False) -> None:
         size = len(new.age)
         if size > self.limit:
             raise ValueError(f"The memory's limit of {self.limit} is below the number of environments.")
-        start = self.added % self.limit
+        start, columns = self.added % self.limit, self.columns
         rows = slice(start, start + size) if start + size <= self.limit else np.arange(start, start + size) % self.limit
+        values = {"state": new.state, "action": new.action, "reward": new.reward, "terminated": new.terminated}
+        values["next_state"] = new.next_state
         # With steps left out there is nothing to link to, so whole windows are kept.
-        frames = slice(-1 if linked else 0, None)
-        values = {
-            "state": new.state[:, frames],
-            "action": new.action,
-            "reward": new.reward,
-            "terminated": new.terminated,
-            "next_state": new.next_state[:, frames],
-        }
-        for name, allowed in (("next_allowed", new.next_allowed), ("allowed", new.allowed if with_allowed else None)):
-            if allowed is not None and name not in self.columns:
-                self.columns[name] = np.zeros((self.limit, *allowed.shape[1:]), allowed.dtype)
-                self.columns[name][: self.nb_entries] = anything_allowed(1, allowed)
-            if name in self.columns:
-                values[name] = anything_allowed(size, self.columns[name]) if allowed is None else allowed
         if linked and (self.window_length > 1 or self.n_steps > 1):
-            values |= self._link(new)
+            values |= {"state": new.state[:, -1:], "next_state": new.next_state[:, -1:], **self._link(new)}
+        for name, allowed in (("next_allowed", new.next_allowed), ("allowed", new.allowed if with_allowed else None)):
+            if allowed is not None or name in columns:
+                values[name] = anything_allowed(size, columns[name]) if allowed is None else allowed
         for name, value in values.items():
-            column = self.columns.get(name)
+            column = columns.get(name)
             if column is None:
-                kind = np.float32 if name == "reward" else value.dtype
-                column = self.columns[name] = np.zeros((self.limit, *value.shape[1:]), kind)
-            elif column.dtype.kind != "f" == value.dtype.kind:  # whole numbers were appended by hand
-                column = self.columns[name] = column.astype(value.dtype)
+                column = self._new_column(name, value)
+            elif (kind := column.dtype.kind) == "V":
+                value = observations.by_key(value, column.dtype)
+            elif kind != "f" == value.dtype.kind:  # whole numbers were appended by hand
+                column = columns[name] = column.astype(value.dtype)
             column[rows] = value
         self.added += size
 
@@ -103,11 +118,11 @@ class ReplayMemory(SequentialMemory):
             "after": np.full(len(ids), -1),
         }
 
-    def batch(self, size: int, agent: Any) -> tuple[Batch, np.ndarray] | None:
+    def batch(self, size: int, learning: Learning) -> tuple[Batch, np.ndarray] | None:
         if not self.added:
             return None
-        ids = self.added - 1 - (agent.rng.random(size) * self.nb_entries).astype(np.int64)
-        return self._gather(ids, agent.gamma)
+        ids = self.added - 1 - (learning.rng.random(size) * self.nb_entries).astype(np.int64)
+        return self._gather(ids, learning.gamma)
 
     def _gather(self, ids: np.ndarray, gamma: float) -> tuple[Batch, np.ndarray]:
         columns = self.columns
@@ -119,7 +134,8 @@ class ReplayMemory(SequentialMemory):
         reward, discount, last_ids = columns["reward"].take(first), np.float32(gamma), ids
         for _ in range(self.n_steps - 1 if "after" in columns else 0):
             following = columns["after"].take(last)
-            goes_on = following >= 0
+            if not np.count_nonzero(goes_on := following >= 0):
+                break
             last_ids = np.where(goes_on, following, last_ids)
             last = last_ids % self.limit
             reward = reward + goes_on * discount * columns["reward"].take(last)
@@ -152,7 +168,9 @@ class ReplayMemory(SequentialMemory):
 
     # keras-rl's interface, for filling a memory by hand and looking inside it.
 
-    def append(self, observation: Any, action: Any, reward: float, terminal: bool, training: bool = True) -> None:
+    def append(
+        self, observation: object, action: ArrayLike, reward: float, terminal: bool, training: bool = True
+    ) -> None:
         """As in keras-rl, the call after a terminal one only supplies the episode's last observation."""
         Memory.append(self, observation, action, reward, terminal, training)
         waiting, self.waiting = self.waiting, None
@@ -169,7 +187,7 @@ class ReplayMemory(SequentialMemory):
             age = np.zeros(1, np.int64) if waiting is None else age + 1
             self.waiting = (age, frame, np.array([action]), np.array([reward], np.float64), np.array([bool(terminal)]))
 
-    def sample(self, batch_size: int, batch_idxs: Any = None) -> list[Experience]:
+    def sample(self, batch_size: int, batch_idxs: Sequence[int] | None = None) -> list[Experience]:
         if not self.added:
             raise ValueError("The memory is empty.")
         places = np.random.randint(self.nb_entries, size=batch_size) if batch_idxs is None else np.asarray(batch_idxs)
@@ -184,11 +202,23 @@ class ReplayMemory(SequentialMemory):
     observations, actions = _Column("state"), _Column("action")
     rewards, terminals = _Column("reward"), _Column("terminated")
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Stored:
         return {**super().get_config(), "n_steps": self.n_steps}
 
+    def to_stored(self) -> Stored:
+        entries = {"added": self.added, "columns": self.columns, "latest": self.latest, "waiting": self.waiting}
+        recent = {"recent_observations": self.recent_observations, "recent_terminals": self.recent_terminals}
+        return ReplayMemory.get_config(self) | entries | recent
 
-@storable
+    def restore(self, stored: Stored) -> None:
+        settings = {name: stored[name] for name in ("limit", "window_length", "n_steps", "ignore_episode_boundaries")}
+        ReplayMemory.__init__(self, **settings)
+        self.added, self.columns = stored["added"], stored["columns"]
+        self.latest, self.waiting = stored["latest"], stored["waiting"]
+        self.recent_observations, self.recent_terminals = stored["recent_observations"], stored["recent_terminals"]
+
+
+@storable("n-step-memory")
 class NStepMemory(ReplayMemory):
     """Replay whose targets sum `n_steps` rewards before they bootstrap, or fewer at an episode's end."""
 

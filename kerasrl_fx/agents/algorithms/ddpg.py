@@ -1,0 +1,171 @@
+"""Deep deterministic policy gradients (Lillicrap et al., 2016)."""
+
+import math
+from collections.abc import Callable, Hashable
+from typing import cast
+
+import keras
+import numpy as np
+import tensorflow as tf
+from rl.core import Processor
+from rl.memory import Memory
+from rl.policy import Policy
+from rl.random import RandomProcess
+
+from kerasrl_fx import checks
+from kerasrl_fx.agents import networks, optimizers
+from kerasrl_fx.agents.learning import losses, noise
+from kerasrl_fx.agents.learning.off_policy import OffPolicyAgent, OffPolicyLearner
+from kerasrl_fx.agents.optimizers import Group
+from kerasrl_fx.agents.replay.experience import Batch
+from kerasrl_fx.agents.runtime.actor import Actor
+from kerasrl_fx.agents.runtime.program import Update
+from kerasrl_fx.compat.keras_rl import ORIGINALS
+from kerasrl_fx.compat.observations import Inputs
+from kerasrl_fx.storage import Stored, storable
+
+
+class DDPGLearner(OffPolicyLearner):
+    agent: "DDPGAgent"
+    nb_optimizers = (2,)
+
+    def networks(self) -> dict[str, keras.Model]:
+        return {"_actor": self.agent.actor, **dict(zip(("_critic", "_twin_critic"), self.agent.critics, strict=False))}
+
+    def groups(self) -> list[Group]:
+        weights = networks.trainable(self.agent.actor), networks.trainable(*self.agent.critics)
+        return [Group(*pair) for pair in zip(self.optimizers, weights, strict=True)]
+
+    def warmups(self) -> tuple[int, ...]:
+        return self.agent.nb_steps_warmup_critic, self.agent.nb_steps_warmup_actor
+
+    def followers(self) -> list[tuple[keras.Model, keras.Model]]:
+        agent = self.agent
+        return [(agent.target_actor, agent.actor), *zip(agent.target_critics, agent.critics, strict=True)]
+
+    def hard_update(self) -> None:
+        self.agent.update_target_models_hard()
+
+    def users_method(self) -> Callable[[np.ndarray], np.ndarray] | None:
+        return self.agent.select_action if self.agent.overrides("select_action") else None
+
+    def build(self, states: Inputs | None) -> dict[str, keras.Model]:
+        agent = self.agent
+        targets = {
+            f"target{role}": networks.clone(each, agent.custom_model_objects) for role, each in self.networks().items()
+        }
+        agent.target_actor, *agent.target_critics = targets.values()
+        agent.target_critic = agent.target_critics[0]
+        if states is not None:
+            for critic in (*agent.critics, *agent.target_critics):
+                self._q(critic, states, agent.target_actor(states))
+        return targets
+
+    def choose(self, actor: Actor, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if actor.training and self.agent.random_process is not None and not self.asks_user:
+            outputs = outputs + noise.sample(self.agent.random_process, actor)
+        return outputs, actor.selector.constrain(outputs, actor.allowed, self.agent.action_bounds)
+
+    def _q(self, critic: keras.Model, state: Inputs, action: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return networks.action_value(critic, self.agent.critic_action_input_idx, state, action, training)
+
+    def update(self, batch: Batch, variant: Hashable) -> Update:
+        agent, (train_critic, train_actor) = self.agent, cast(tuple[bool, bool], variant)
+        next_action = networks.call(agent.target_actor, batch.next_state)
+        if batch.extra is not None:
+            next_action += batch.extra
+        next_action = losses.within(losses.within(next_action, agent.action_bounds), batch.next_allowed)
+        next_values = [self._q(each, batch.next_state, next_action) for each in agent.target_critics]
+        target = batch.reward + batch.discount * tf.reduce_min(next_values, axis=0)
+
+        with tf.GradientTape() as tape:
+            values = [self._q(critic, batch.state, batch.action, training=train_critic) for critic in agent.critics]
+            loss = sum(losses.mean(losses.huber(target - q, agent.delta_clip), batch.weight) for q in values)
+            loss += networks.penalty(*agent.critics)
+        if train_critic:
+            optimizers.descend(tape, loss, self.groups()[1])
+        self.follow_critic(batch, train_actor)
+        return self.report(loss, target, values[0], tf.reduce_mean(values[0])), target - values[0]
+
+    def follow_critic(self, batch: Batch, train_actor: bool) -> None:
+        """Improve the actor, and move the targets."""
+        agent = self.agent
+        if train_actor:
+            with tf.GradientTape() as tape:
+                wanted = networks.call(agent.actor, batch.state, training=True)
+                bounded = losses.within(wanted, agent.action_bounds)
+                # The critic knows only allowed actions: ask it there, and pass its slope straight through.
+                action = wanted + tf.stop_gradient(losses.within(bounded, batch.allowed) - wanted)
+                loss = -losses.mean(self._q(agent.critic, batch.state, action), losses.can_move(batch.allowed))
+                loss += tf.reduce_mean(tf.square(wanted - bounded)) + networks.penalty(agent.actor)
+            optimizers.descend(tape, loss, self.groups()[0])
+        self.soften_targets()
+
+
+@storable("ddpg-agent")
+class DDPGAgent(OffPolicyAgent, ORIGINALS["DDPGAgent"]):  # type: ignore[misc, valid-type]
+    """keras-rl's `DDPGAgent`, which here also takes a limit as `policy=`.
+
+    Actions, noise included, stay within the environment's bounds. The critic learns from executed
+    actions, and the target action is limited as the real one would be.
+    """
+
+    learner_class = DDPGLearner
+    continuous = True
+    target_actor: keras.Model
+    target_critic: keras.Model
+    target_critics: list[keras.Model]
+
+    def __init__(
+        self,
+        nb_actions: int,
+        actor: keras.Model,
+        critic: keras.Model,
+        critic_action_input: keras.KerasTensor | int,
+        memory: Memory,
+        gamma: float = 0.99,
+        batch_size: int = 32,
+        nb_steps_warmup_critic: int = 1000,
+        nb_steps_warmup_actor: int = 1000,
+        train_interval: int = 1,
+        memory_interval: int = 1,
+        delta_range: tuple[float, float] | None = None,
+        delta_clip: float = math.inf,
+        random_process: RandomProcess | None = None,
+        custom_model_objects: dict[str, object] | None = None,
+        target_model_update: float = 0.001,
+        processor: Processor | None = None,
+        policy: Policy | None = None,
+        test_policy: Policy | None = None,
+        seed: int | None = None,
+    ) -> None:
+        networks.check_output(actor, nb_actions, "actor")
+        networks.check_output(critic, 1, "critic")
+        self.actor, self.critic, self.critics = actor, critic, [critic]
+        self.critic_action_input = critic_action_input
+        self.critic_action_input_idx = networks.action_input_index(critic, critic_action_input)
+        self.nb_steps_warmup_critic = checks.whole("nb_steps_warmup_critic", nb_steps_warmup_critic, low=0)
+        self.nb_steps_warmup_actor = checks.whole("nb_steps_warmup_actor", nb_steps_warmup_actor, low=0)
+        self.random_process = random_process
+        super().__init__(
+            nb_actions=nb_actions, gamma=gamma, policy=policy, test_policy=test_policy, processor=processor, seed=seed,
+            memory=memory, batch_size=batch_size, train_interval=train_interval, memory_interval=memory_interval,
+            target_model_update=target_model_update, delta_range=delta_range, delta_clip=delta_clip,
+            custom_model_objects=custom_model_objects,
+        )  # fmt: skip
+
+    def arguments(self) -> Stored:
+        return super().arguments() | {"critic_action_input": self.critic_action_input_idx}
+
+    def select_action(self, state: object) -> np.ndarray:
+        """The actor's answer to one window of observations, with noise while training, and before limits."""
+        action: np.ndarray = np.array(self._learner.predict(self.process_state_batch([state])))[0]
+        return action + self.random_process.sample() if self.training and self.random_process is not None else action
+
+    def reset_states(self) -> None:
+        super().reset_states()
+        if self.random_process is not None and self.overrides("select_action", "forward"):
+            self.random_process.reset_states()  # otherwise each environment has noise of its own
+
+    def update_target_models_hard(self) -> None:
+        self.update_target_model_hard()

@@ -1,0 +1,1 @@
+"""What algorithms share: schedules of updates, returns, losses and noise."""

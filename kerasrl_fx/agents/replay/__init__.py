@@ -1,0 +1,1 @@
+"""Transitions, batches and the memories that turn one into the other."""
