@@ -1,9 +1,14 @@
-"""Finite Markov decision processes, solved exactly, and two tabular learners to compare with the answer."""
+"""Finite Markov decision processes, solved exactly, and two tabular learners to compare with the answer.
 
-from collections.abc import Sequence
+`switch` is the Bellman step of the trading kind, where an action moves along a row of positions at
+a cost. The planner and the optimum of a planted edge both rest on it.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
+import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -114,16 +119,95 @@ class MDP:
         self, tolerance: float = 1e-10, max_iterations: int = 1_000_000
     ) -> tuple[np.ndarray, np.ndarray]:
         """The optimal values, to within `tolerance`, and an optimal action for each state."""
-        values = np.zeros(self.nb_states)
-        horizon = self.discount / (1 - self.discount) if self.discount < 1 else 1.0
-        for _ in range(max_iterations):
-            q = self.q_values(values)
-            best = np.maximum.reduce(list(q.T))
-            change, values = best - values, best
-            # MacQueen's bounds: what is left to gain lies between the least and the greatest change.
-            if horizon * np.ptp(change) <= tolerance:
-                return values + (0 if self.terminal.any() else horizon * change.mean()), q.argmax(axis=1)
-        raise ValueError(f"Value iteration has not converged after {max_iterations} sweeps: lower the discount.")
+
+        def backup(values: np.ndarray) -> np.ndarray:
+            return np.asarray(np.maximum.reduce(list(self.q_values(values).T)))
+
+        values, left = _iterate(backup, np.zeros(self.nb_states), self.discount, tolerance, max_iterations)
+        return values + (0 if self.terminal.any() else left), self.q_values(values).argmax(axis=1)
+
+
+def _iterate(
+    backup: Callable[[np.ndarray], np.ndarray], values: np.ndarray, discount: float, tolerance: float, most: int
+) -> tuple[np.ndarray, float]:
+    """Repeat `backup` until the values differ from the optimal ones by a constant, which is returned too."""
+    horizon = discount / (1 - discount) if discount < 1 else 1.0
+    for _ in range(most):
+        best = backup(values)
+        change, values = best - values, best
+        # MacQueen's bounds: what is left to gain lies between the least and the greatest change.
+        if horizon * np.ptp(change) <= tolerance:
+            return values, float(horizon * change.mean())
+    raise ValueError(f"Value iteration has not converged after {most} sweeps: lower the discount.")
+
+
+@numba.njit(cache=True, inline="always")
+def switch(stay: np.ndarray, moved: np.ndarray, cost: float, reach: int, best: np.ndarray) -> None:
+    """Fill `best` with each position's value: that of staying, or of the best move less `cost` for each step of it.
+
+    `moved` is the value of a position that has just been taken, at most that of staying there. No move is longer
+    than `reach`.
+    """
+    size = len(stay)
+    if reach >= size - 1:  # the cost is linear, so one sweep each way finds the best move
+        below = above = -np.inf
+        for place in range(size):
+            best[place], below = max(stay[place], below), max(below, moved[place]) - cost
+        for place in range(size - 1, -1, -1):
+            best[place], above = max(best[place], above), max(above, moved[place]) - cost
+    else:
+        for place in range(size):
+            best[place] = stay[place]
+            for other in range(max(place - reach, 0), min(place + reach + 1, size)):
+                best[place] = max(best[place], moved[other] - cost * abs(other - place))
+
+
+@numba.njit(cache=True, inline="always")
+def best_switch(stay: np.ndarray, moved: np.ndarray, cost: float, reach: int, place: int) -> int:
+    """The position that `switch` takes from `place`. A gain that is only rounding does not count."""
+    choice, most = place, stay[place]
+    for other in range(max(place - reach, 0), min(place + reach + 1, len(stay))):
+        value = moved[other] - cost * abs(other - place)
+        if value > most + 1e-9:
+            choice, most = other, value
+    return choice
+
+
+def solve_switching(
+    chain: Any, rewards: np.ndarray, cost: float, discount: float, hold: int = 1, tolerance: float = 1e-10
+) -> np.ndarray:
+    """The best position to take, for each (signal, position), when free to change.
+
+    The signal moves by the (signals, signals) matrix `chain`, whatever is done, and a bar in a
+    position earns `rewards[signal, position]`. A change costs `cost` for each step of it, and the
+    next comes `hold` bars later at the earliest.
+    """
+
+    def options(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        stay = moved = rewards + discount * (chain @ values)
+        for _ in range(hold - 1):
+            moved = rewards + discount * (chain @ moved)
+        return stay, moved
+
+    def backup(values: np.ndarray) -> np.ndarray:
+        return np.asarray(_switch_each(*options(values), cost))
+
+    values, left = _iterate(backup, np.zeros(rewards.shape), discount, tolerance, 1_000_000)
+    size = rewards.shape[1]
+    return np.array(
+        [
+            [best_switch(*rows, cost, size, place) for place in range(size)]
+            for rows in zip(*options(values + left), strict=True)
+        ]
+    )
+
+
+@numba.njit(cache=True)
+def _switch_each(stay: np.ndarray, moved: np.ndarray, cost: float) -> np.ndarray:
+    best = np.empty_like(stay)
+    for row in range(len(stay)):
+        switch(stay[row], moved[row], cost, stay.shape[1], best[row])
+    return best
 
 
 class MDPEnv(gymnasium.Env):

@@ -3,10 +3,10 @@ import itertools
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kerasrl_fx.mdp import MDP, MDPEnv, discounted_returns, grid_world, q_learning, reinforce_episode
+from kerasrl_fx.mdp import MDP, MDPEnv, discounted_returns, grid_world, q_learning, reinforce_episode, solve_switching
 
 
 def test_discounted_returns():
@@ -75,3 +75,17 @@ def test_terminal_states_may_be_flags():
     assert MDP(chain, [[0], [1], [0]], 0.9, terminal=[False, False, True]).evaluate([0] * 3) == pytest.approx(
         [0.9, 1, 0]
     )
+
+
+@settings(deadline=None, derandomize=True, max_examples=40)
+@given(st.integers(0, 10**6), st.floats(0, 1), st.integers(1, 4))
+def test_the_switching_solver_equals_the_general_one(seed, cost, hold):
+    rng = np.random.default_rng(seed)
+    chain, rewards = rng.dirichlet(np.ones(3), 3), rng.normal(size=(3, 4))
+    transitions, paid = np.zeros((3, 4, hold, 4, 3, 4, hold)), np.zeros((3, 4, hold, 4))
+    for held, wait, wanted in itertools.product(range(4), range(hold), range(4)):
+        taken = held if wait else wanted
+        transitions[:, held, wait, wanted, :, taken, hold - 1 if taken != held else max(wait - 1, 0)] = chain
+        paid[:, held, wait, wanted] = rewards[:, taken] - cost * abs(taken - held)
+    _, policy = MDP(transitions.reshape(12 * hold, 4, -1), paid.reshape(-1, 4), 0.8).value_iteration()
+    assert solve_switching(chain, rewards, cost, 0.8, hold).tolist() == policy.reshape(3, 4, hold)[..., 0].tolist()
