@@ -22,7 +22,7 @@ _HARMONICS, _PHASES = 12, 8
 
 
 class Family(NamedTuple):
-    """Patterns of one kind, a row each, with the prior chance of each being the next effect."""
+    """Patterns of one kind, a row each, with the prior odds of each being the next effect."""
 
     patterns: sparse.csr_array
     prior: np.ndarray
@@ -100,22 +100,22 @@ def families(calendars: Calendars, nb_inputs: int) -> list[Family]:
 
     # A peak is a rise that is given back, as around a fixing. Inference tries both signs of every pattern.
     peaks = around_the_clock(np.repeat([1.0, -1.0], n) for n in stretches if 24 * n <= a_day)
-    on_a_clock = [(0.15, around_the_clock(map(np.ones, stretches))), (0.03, peaks), (0.04, list(_waves(a_day)))]
+    on_a_clock = [(0.4, around_the_clock(map(np.ones, stretches))), (0.08, peaks), (0.04, list(_waves(a_day)))]
     kinds = [(place, share, groups) for place in range(len(CLOCKS)) for share, groups in on_a_clock]
     kinds += [
-        (WEEK, 0.02, list(whole([5], 0, 4, 5))),  # a steady drift
-        (WEEK, 0.12, list(whole([1, 1, 2], 0, 4, 5))),
-        (WEEK, 0.05, list(within(range(5)))),
-        (MONTH, 0.12, list(whole(range(1, 7), turn - 5, turn + 4, 2 * turn))),
-        (MONTH, 0.03, list(within([turn - 1, turn]))),
+        (WEEK, 0.01, list(whole([5], 0, 4, 5))),  # a steady drift
+        (WEEK, 0.08, list(whole([1, 1, 2], 0, 4, 5))),
+        (WEEK, 0.04, list(within(range(5)))),
+        (MONTH, 0.08, list(whole(range(1, 7), turn - 5, turn + 4, 2 * turn))),
+        (MONTH, 0.02, list(within([turn - 1, turn]))),
     ]
     return [_family(groups, share, edges[place], nb_inputs) for place, share, groups in kinds if groups]
 
 
 def _family(groups: list[sparse.csr_array], share: float, offset: int, nb_inputs: int) -> Family:
-    """The groups are equally likely, however many patterns each has."""
-    rows = sparse.csr_array(sparse.vstack(groups))
-    prior = np.concatenate([np.full(each.shape[0], share / len(groups) / each.shape[0]) for each in groups])
+    """`share` is the odds of them all. A group with four times the patterns gets twice the odds."""
+    rows, counts = sparse.csr_array(sparse.vstack(groups)), np.array([each.shape[0] for each in groups])
+    prior = np.repeat(share / np.sqrt(counts) / np.sqrt(counts).sum(), counts)
     return Family(sparse.csr_array((rows.data, rows.indices + offset, rows.indptr), (len(prior), nb_inputs)), prior)
 
 

@@ -118,7 +118,7 @@ class _Day:
         z, needed = depth / error, -special.ndtri(false_alarms * shape.share / (2 * self._a_day))
         # One leg alone is a drift, and so is a trough whose sides go on falling and rising.
         rival = np.maximum(np.roll(self._drifts[0], 1 - shape.fall, axis=1), np.roll(self._drifts[1], -bottom, axis=1))
-        has_both_legs = (z > rival) | ((sizes / errors).min(axis=0) > needed)
+        has_both_legs = (z**2 + 2 * np.log(shape.share) > rival**2) | ((sizes / errors).min(axis=0) > needed)
         sides, sides_error = _pooled(*self._legs(shape, -shape.fall, length))
         is_dip = has_both_legs & (z > 0) & (sides < np.maximum(2.5 * sides_error, depth / 2))
         margins = np.where(is_dip, z**2 - needed**2, -1)

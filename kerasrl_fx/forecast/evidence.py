@@ -15,7 +15,7 @@ from kerasrl_fx.forecast.prices import Prices
 from kerasrl_fx.forecast.volatility import CLIP, WINDOWS, Volatility
 
 # Laxer than for a verdict: a dip that is only noise costs the forecast one slot, and a missed one would be traded.
-_FALSE_DIPS = 0.5
+_FALSE_DIPS = 0.2
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Evidence:
     volatility: Volatility
     scaling: Scaling
     dips: np.ndarray
-    level: float  # the usual one
+    level: float  # the usual one, over the last year
     signals: np.ndarray
     moves: np.ndarray  # in standard deviations
     usable: np.ndarray
@@ -44,7 +44,7 @@ class Evidence:
         moves = np.divide(moves, deviations, out=np.zeros(len(moves)), where=usable).clip(-CLIP, CLIP)
         scaling = Scaling.fit(prices.features[np.isfinite(prices.features).all(axis=1)])
         table = signals.table(surprises, signals.horizons(prices.bar_size), scaling(prices.features))
-        usual = float(np.median(level[first::5]))
+        usual = float(np.mean(level[first:][-(260 * clock.DAY // prices.bar_size) :]))
         return cls(prices, volatility, scaling, found, usual, table[:-1], moves[first + 1 :], usable[first + 1 :])
 
     def sums(self, start: int = 0, end: int | None = None) -> Sums:

@@ -17,8 +17,9 @@ from kerasrl_fx.forecast.calendars import Family
 
 # The prior on an effect's yearly Sharpe ratio: a mixture of normals with these deviations and shares.
 SHARPES, SHARES = np.array([1.0, 3.0, 12.0, 60.0]), np.array([0.35, 0.5, 0.1, 0.05])
-ODDS = 0.5  # of there being a further effect
-_ALIKE = 0.15  # what each effect adds to the odds of another in its family
+_ALIKE = 0.5  # what each effect adds to the odds of another in its family
+_FAINTEST = 2.0  # a pattern with a smaller z-score adds to the uncertainty, but not to the forecast
+_KEPT = 0.4  # an effect with a smaller chance is left out
 _MOST_EFFECTS = 24
 
 
@@ -38,11 +39,14 @@ class Sums:
 
 
 class Effect(NamedTuple):
-    chance: float  # that it exists
     which: np.ndarray  # the chance of each pattern
-    sizes: np.ndarray  # for each pattern, its chance times its expected size
-    squares: np.ndarray  # and times its expected squared size
+    squares: np.ndarray  # for each pattern, its chance times its expected squared size
     weights: np.ndarray  # the expected weight of each input
+
+    @property
+    def chance(self) -> float:
+        """That it exists."""
+        return float(self.which.sum())
 
 
 class Posterior(NamedTuple):
@@ -60,8 +64,8 @@ class Regression:
         self.family = np.repeat(np.arange(len(families)), [len(family.prior) for family in families])
         self.within = self.prior / np.bincount(self.family, self.prior)[self.family]
 
-    def fit(self, sums: Sums) -> Posterior:
-        """Effects are added while a further one is likelier than not, and refitted in turn."""
+    def fit(self, sums: Sums, boldness: float = 1.0) -> Posterior:
+        """Add effects while a further one is likely enough, and refit them in turn. `boldness` scales the odds."""
         # No pattern joins two inputs that are on in the same bar, so the diagonal is enough.
         mass = np.maximum(self.squared @ sums.gram.diagonal(), 1e-9)
         noise = np.sqrt(np.maximum(self.squared @ sums.squares, mass))
@@ -69,17 +73,17 @@ class Regression:
         def next_to(others: list[Effect]) -> Effect:
             left = sums.scores - sums.gram @ sum((each.weights for each in others), np.zeros(len(sums.scores)))
             found = np.bincount(self.family, sum((each.which for each in others), np.zeros(len(mass))))
-            odds = ODDS * self.prior + _ALIKE * found[self.family] * self.within
+            odds = boldness * self.prior + _ALIKE * found[self.family] * self.within
             return self._effect(self.patterns @ left / noise, noise / mass, odds * (mass > 1), sums.years)
 
         effects: list[Effect] = []
-        while (further := next_to(effects)).chance > 0.5 and len(effects) < _MOST_EFFECTS:
+        while (further := next_to(effects)).chance > _KEPT and len(effects) < _MOST_EFFECTS:
             effects.append(further)
             if len(effects) in (2, 3, 5, 8, 12, 18):
                 effects = _refitted(effects, next_to)
         for _ in range(2 * (len(effects) > 1)):
             effects = _refitted(effects, next_to)
-        effects = [each for each in effects if each.chance > 0.5]
+        effects = [each for each in effects if each.chance > _KEPT]
         # The effect that was turned down is left out of the forecast, but not out of its uncertainty.
         variances = sum(self.squared.T @ each.squares - each.weights**2 for each in (*effects, further))
         means = sum((each.weights for each in effects), np.zeros(len(sums.scores)))
@@ -91,11 +95,10 @@ class Regression:
         logs = np.outer(kept / 2, z**2)
         top = logs[-1].max()
         joint = np.exp(np.maximum(logs - top, -60)) * (SHARES * np.sqrt(1 - kept))[:, None] * odds
-        evidence = joint.sum()
-        joint /= evidence + np.exp(-min(top, 600))
-        shrunk = kept @ joint
-        sizes, squares = shrunk * z * errors, (kept**2 @ joint * z**2 + shrunk) * errors**2
-        return Effect(float(joint.sum()), joint.sum(axis=0), sizes, squares, self.patterns.T @ sizes)
+        joint /= joint.sum() + np.exp(-min(top, 600))
+        shrunk, is_clear = kept @ joint, np.abs(z) > _FAINTEST
+        squares = (kept**2 @ joint * z**2 + shrunk) * errors**2
+        return Effect(joint.sum(axis=0) * is_clear, squares, self.patterns.T @ (shrunk * z * errors * is_clear))
 
 
 def _refitted(effects: list[Effect], next_to: Callable[[list[Effect]], Effect]) -> list[Effect]:

@@ -27,7 +27,7 @@ from kerasrl_fx.market.market import Market
 from kerasrl_fx.storage import storable
 
 HORIZONS = (1, 2, 4, 8, 16, 32, 64, 128)
-_TREND_PRIOR, _FEATURE_PRIOR = 0.4, 0.6
+_TREND_PRIOR, _FEATURE_PRIOR = 0.2, 0.3
 
 
 @storable("forecast")
@@ -44,6 +44,7 @@ class Forecast:
     with its `uncertainty`, beside the plain estimate, `observed`, with its standard `error`.
     """
 
+    pair: str
     bar_size: int
     pip: float
     has_break: bool
@@ -74,10 +75,12 @@ class Forecast:
         return cls.given(reduce(add, (each.sums() for each in pool)), markets, pool)
 
     @classmethod
-    def given(cls, sums: Sums, markets: Sequence[Market], pool: Sequence[Evidence]) -> list["Forecast"]:
+    def given(
+        cls, sums: Sums, markets: Sequence[Market], pool: Sequence[Evidence], boldness: float = 1.0
+    ) -> list["Forecast"]:
         """For each market and its evidence, the forecast that believes what `sums` say."""
         size, names = markets[0].bar_size, _own_names(markets[0])
-        believed, uncertainty = _regression(size, len(names)).fit(sums)
+        believed, uncertainty = _regression(size, len(names)).fit(sums, boldness)
         mass, first_signal = sums.gram.diagonal(), Calendars(size).edges[-1]
         # A trace of belief in a long average would make live trading keep all its bars for nothing.
         weights = believed[first_signal:]
@@ -85,8 +88,9 @@ class Forecast:
         observed = sums.scores / np.maximum(mass, 1e-9)
         return [
             cls(
-                size, market.pip, market.has_break, names, each.scaling, each.volatility, each.level, each.dips,
-                believed, uncertainty, observed, mass, signals.persistence(each.signals, np.flatnonzero(weights)),
+                market.pair, size, market.pip, market.has_break, names, each.scaling, each.volatility, each.level,
+                each.dips, believed, uncertainty, observed, mass,
+                signals.persistence(each.signals, np.flatnonzero(weights)),
             )
             for market, each in zip(markets, pool, strict=True)
         ]  # fmt: skip
@@ -116,13 +120,13 @@ class Forecast:
 
     def _read(self, bars: Source | Market, features: Features) -> Prices:
         if not isinstance(bars, Market):
-            bars = Market(
-                bars,
-                features=features or self.feature_names or None,
-                daily_break=self.has_break,
-                pair="EURUSD",
-                pip_size=self.pip,
-            )
+            terms: dict[str, Any] = {
+                "pair": self.pair,
+                "pip_size": self.pip,
+                "spread_pips": 0.0,
+                "daily_break": self.has_break,
+            }
+            bars = Market(bars, features=features or self.feature_names or None, **terms)
         if bars.bar_size != self.bar_size:
             raise ValueError(
                 f"The forecast was fitted on bars of {timeframes.spell(self.bar_size)}, and these have another size."
@@ -136,7 +140,7 @@ class Forecast:
     @property
     def history(self) -> int:
         """How many bars, the latest included, a forecast depends on."""
-        spans = self._spans[self._weights[: len(self._spans)] != 0]
+        spans = self._spans[self.weights[: len(self._spans)] != 0]
         # Closes in the daily break do not count towards the windows: at worst, one in two.
         usable = 0.9 if self.bar_size <= 15 * clock.MINUTE else 0.5
         return int((WINDOWS[-1] + 100) / usable + signals.MEMORY * spans.max(initial=0))
@@ -144,9 +148,9 @@ class Forecast:
     def outlook(self, prices: Prices, reach: int) -> Outlook:
         """The forecast in the form that planning needs, for up to `reach` bars ahead."""
         level, surprises = self.volatility.follow(prices)
-        believed_in, count = self._weights != 0, len(self._spans)
+        believed_in, count = self.weights != 0, len(self._spans)
         own = self.scaling(prices.features)[:, believed_in[count:]]
-        table = signals.table(surprises, self._spans[believed_in[:count]], own) * self._weights[believed_in]
+        table = signals.table(surprises, self._spans[believed_in[:count]], own) * self.weights[believed_in]
         timetable = Timetable.after(prices, reach)
         opens, slots = (
             clock.bar_opens(clock.market_time(timetable.times), self.bar_size),
@@ -218,7 +222,8 @@ class Forecast:
         return signals.horizons(self.bar_size)
 
     @property
-    def _weights(self) -> np.ndarray:
+    def weights(self) -> np.ndarray:
+        """What is believed of the signals: the horizons, then the features."""
         return self.believed[self._calendars.edges[-1] :]
 
 

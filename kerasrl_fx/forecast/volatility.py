@@ -13,7 +13,6 @@ from kerasrl_fx.storage import storable
 
 CLIP = 4.0  # standard deviations: one wild bar must not pass for an effect
 WINDOWS = np.array([8, 64, 512, 2048])  # bars
-_PRIOR_BARS = 60  # a slot's own moves count for as much as its neighbours' once it has this many
 
 
 @storable("volatility")
@@ -71,13 +70,23 @@ def _rhythm(prices: Prices) -> np.ndarray:
     slots = [(prices.slots[place, kept] - place * a_day).astype(np.intp) for place in range(len(CLOCKS))]
     for place in (2, 0, 1, 2):
         counts = np.bincount(slots[place], minlength=a_day).astype(float)
-        sums = np.bincount(slots[place], np.minimum(squares, CLIP**2), a_day)
-        near_sums, near_counts = ndimage.uniform_filter1d([sums, counts], a_day // 48 * 2 + 1, mode="wrap")
-        near = (near_sums + 0.5) / (near_counts + 0.5)
-        factors = (sums + _PRIOR_BARS * near) / (counts + _PRIOR_BARS)
+        clipped = np.minimum(squares, CLIP**2)
+        sums, width = np.bincount(slots[place], clipped, a_day), a_day // 48 * 2 + 1
+        near_sums, near_counts = width * ndimage.uniform_filter1d([sums, counts], width, mode="wrap")
+        factors = np.full(a_day, max(clipped.mean(), 1e-6))
+        for total, count in ((near_sums, near_counts), (sums, counts)):  # the hour around a slot, then the slot
+            factors = _shrunk(total, count, factors, float(clipped[::7].var()))
         variances[place] *= factors
         squares /= factors[slots[place]]
     return np.sqrt(variances).ravel()
+
+
+def _shrunk(sums: np.ndarray, counts: np.ndarray, prior: np.ndarray, noise: float) -> np.ndarray:
+    """Means, drawn towards `prior` as far as their scatter around it is only the `noise` of single bars."""
+    seen = counts > 0.5
+    scatter = np.sum((sums - counts * prior)[seen] ** 2 / counts[seen]) - noise * seen.sum()
+    prior_bars = 1 + noise * counts.sum() / max(scatter, 1e-9)
+    return np.asarray((sums + prior_bars * prior) / (counts + prior_bars))
 
 
 @numba.njit(cache=True)

@@ -39,7 +39,7 @@ def test_one_effect_equals_bayes_rule_by_quadrature():
     sizes, error = np.linspace(-1, 1, 200_001), count**-0.5
     scales = inference.SHARPES * years**0.5 * error
     joint = stats.norm.pdf(sizes[:, None], 0, scales) @ inference.SHARES * stats.norm.pdf(mean, sizes, error) * 1e-5
-    nothing = stats.norm.pdf(mean, 0, error) / (0.2 * inference.ODDS)
+    nothing = stats.norm.pdf(mean, 0, error) / 0.2
     assert effect.means[0] == pytest.approx(joint @ sizes / (joint.sum() + nothing), rel=1e-6)
 
 
@@ -63,8 +63,8 @@ def test_it_finds_a_faint_edge_at_any_bar_size(edge, timeframe):
 
 
 def test_without_an_edge_it_seldom_believes_anything():
-    believes = [Forecast.fit(faint_bars(260, timeframe="1h", seed=seed)).believed.any() for seed in range(20)]
-    assert sum(believes) <= 3
+    believes = [Forecast.fit(faint_bars(260, timeframe="1h", seed=seed)).believed.any() for seed in range(60)]
+    assert np.mean(believes) <= 0.15
 
 
 def test_the_tables_show_what_was_planted(mixed):
