@@ -73,6 +73,15 @@ def test_a_slipped_low_is_refused_in_daily_bars_too():
         as_bars(days)
 
 
+def test_a_slip_in_a_real_year_is_told_from_its_crash(real_data):
+    year = read_bars(real_data / "minutes/HISTDATA_COM_MT_USDJPY_M12019.zip")
+    assert as_bars(year) is year
+    assert year.loc["2019-01-02", "low"].min() < 105.5
+    year.loc[year.index[200_000], "low"] /= 10
+    with pytest.raises(ValueError, match="row 200001: low"):
+        as_bars(year)
+
+
 def test_metatraders_lowest_spread_can_raise_the_usual_one_but_not_lower_it():
     rates = BARS.iloc[:3].assign(tick_volume=7, spread=[2, 200, 0])
     assert read_bars(rates)["spread"].tolist() == pytest.approx([0.014, 0.2, np.nan], nan_ok=True)
@@ -89,6 +98,11 @@ def test_a_file_of_asks_gives_the_bids_their_spread(name, save, tmp_path):
     bars = read_bars(tmp_path)
     assert same(bars)
     assert bars["spread"].tolist() == pytest.approx([np.nan] + [0.02] * (len(BARS) - 1), nan_ok=True)
+
+
+def test_the_wide_spread_of_daily_bars_is_not_taken_for_pips():
+    days = read_bars((BARS / 60).assign(spread=0.004), pair="GBPNZD", timeframe="1d")
+    assert as_bars(days) is days
 
 
 def test_ninjatrader_needs_no_weekend_to_be_read_on_time(save):
@@ -190,15 +204,14 @@ def test_one_price_a_day(text, name, pair, save):
 @pytest.mark.parametrize("pair", [None, "USDJPY", "GBPUSD", "EURCHF"])
 def test_a_column_for_each_currency_needs_one_of_its_pairs(pair, save):
     with pytest.raises(ValueError, match=r"each of EURUSD, EURJPY\. Choose one with pair="):
-        read_bars(save("Date,USD,JPY\n2024-01-16,1.087,159.6\n", "rates.csv"), pair=pair)
+        read_bars(save("Date,USD,JPY\n2024-01-16,closed,159.6\n2024-01-17,closed,159.9", "rates.csv"), pair=pair)
 
 
 def test_with_one_price_a_day_an_order_fills_at_the_next(save):
     prices = pd.Series([150.0, 151, 153, 152, 155], pd.bdate_range("2024-01-08", periods=5, name="date"), name="rate")
-    env = kerasrl_fx.FXEnv(read_bars(save(prices)), spread_pips=0, max_lots=1)
-    env.reset()
-    # Bought on seeing 150, so at 151: the first rise is missed, and the second is earned.
-    assert [env.step(2)[1] for _ in range(2)] == pytest.approx([0, 200])
+    ledger = kerasrl_fx.backtest(lambda observation: 2, read_bars(save(prices)), spread_pips=0, max_lots=1).ledger
+    # Ordered on seeing Monday's 150, so bought at Tuesday's 151.
+    assert (ledger["time"].iloc[0], ledger["price"].tolist()) == (pd.Timestamp("2024-01-09", tz="UTC"), [151, 155])
 
 
 def test_a_spreadsheet_with_a_title_and_an_empty_sheet(tmp_path):

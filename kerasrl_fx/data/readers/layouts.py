@@ -121,15 +121,17 @@ def _given_roles(header: Sequence[object], names: list[str], columns: Mapping[st
 
 def add_numbers(layout: Layout, header: Sequence[object], numeric: Sequence[int], pair: str | None) -> None:
     """Keep the other columns of numbers. If no header names a price, one of them is the price."""
-    taken = set(layout.roles.values())
-    others = {str(header[place]): place for place in reversed(numeric) if place not in taken and str(header[place])}
-    if others and not {*OHLC, "bid", "ask"} & set(layout.roles):
-        quoted = [name for name in reversed(others) if pairs.is_currency(name.upper()) or pairs.find_pairs(name)]
+    names = [str(cell) for cell in header]
+    free = [place for place in numeric if place not in layout.roles.values() and names[place]]
+    if not {*OHLC, "bid", "ask"} & set(layout.roles):
+        quoted = [name for name in names if pairs.is_currency(name.upper()) or pairs.find_pairs(name)]
         if len(quoted) > 1:
-            layout.roles["close"], layout.pair = others.pop(_column_of(pair, quoted)), pair
-        elif len(others) == 1 or quoted:
-            layout.roles["close"] = others.pop([*quoted, *others][0])
-    layout.others = {name: place for name, place in reversed(others.items()) if name not in (*ROLES, *layout.roles)}
+            layout.roles["close"], layout.pair = names.index(_column_of(pair, quoted)), pair
+        elif len(free) == 1:
+            layout.roles["close"] = free[0]
+    for place in free:
+        if place not in layout.roles.values() and names[place] not in (*ROLES, *layout.roles):
+            layout.others.setdefault(names[place], place)
 
 
 def _column_of(pair: str | None, names: list[str]) -> str:

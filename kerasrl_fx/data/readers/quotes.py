@@ -206,13 +206,18 @@ def _spread(table: Table, prices: Values, pair: str | None) -> Values:
     known = spread[spread > 0]
     if table.layout.counts_points and not (known % 1).any():
         return {"lowest_spread": spread * _point(table, prices, pair)}
-    if len(known) and np.median(known) > 1e-3 * prices["close"][0]:
+    if looks_like_pips(spread, prices["close"]):
         raise table.fail(
             np.argmax(spread > 0),
             f"a spread of {known[0]:g} is too wide to be in price units. Say what it is: "
             'columns={"spread": "spread_pips"} or "spread_points" (--columns spread=spread_pips).',
         )
     return {"spread": spread}
+
+
+def looks_like_pips(spread: np.ndarray, close: np.ndarray) -> bool:
+    """Whether a spread is mostly too wide to be in price units, and not too small to be in pips."""
+    return bool(np.count_nonzero((spread > 1e-3 * close) & (spread >= 0.05)) > np.count_nonzero(spread > 0) / 2)
 
 
 def _point(table: Table, prices: Values, pair: str | None) -> float:

@@ -14,7 +14,7 @@ from kerasrl_fx.data.foresight import SIMULATED
 from kerasrl_fx.data.instruments import instrument
 from kerasrl_fx.data.readers import merging, sources
 from kerasrl_fx.data.readers.layouts import Columns, from_header
-from kerasrl_fx.data.readers.quotes import Quotes, in_points, read_quotes
+from kerasrl_fx.data.readers.quotes import Quotes, in_points, looks_like_pips, read_quotes
 from kerasrl_fx.data.readers.table import NoPrices, frame_table, read_table
 from kerasrl_fx.data.readers.zones import move_to_utc
 from kerasrl_fx.data.strays import first_stray
@@ -169,7 +169,7 @@ def _is_clean(bars: pd.DataFrame, pair: str | None) -> bool:
     times, values = clock.nanoseconds(bars.index), {role: bars[role].to_numpy() for role in OHLC}
     open_, high, low, close = values.values()
     sound = (low > 0) & (low <= open_) & (low <= close) & (high >= open_) & (high >= close) & (high < np.inf)
-    in_price_units = "spread" not in roles or (bars["spread"].to_numpy() > 1e-3 * close).mean() <= 0.5
+    in_price_units = "spread" not in roles or not looks_like_pips(bars["spread"].to_numpy(), close)
     if not (sound.all() and in_price_units and (np.diff(times) > 0).all()):
         return False
     return bool(bars.attrs.get("synthetic")) or not (

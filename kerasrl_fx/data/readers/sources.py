@@ -65,7 +65,9 @@ def _unpacked_size(file: Path) -> int:
         raise ValueError(f"{file.name}: {suffix} files cannot be read. Save or unpack it as CSV.")
     if suffix == ".gz":  # the length that it states is only its last member's
         with gzip.open(file) as stream:
-            return stream.seek(MAX_BYTES + 1)
+            while stream.read(2**20) and stream.tell() <= MAX_BYTES:
+                pass
+            return stream.tell()
     if _is_zip(file):
         with zipfile.ZipFile(file) as archive:
             return sum(member.file_size for member in archive.infolist())

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -111,7 +112,7 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _is_number_or_blank(cell: str) -> bool:
-    return cell in _BLANKS or bool(_NUMBER.fullmatch(cell))
+    return cell in _BLANKS or bool(_NUMBER.fullmatch(unicodedata.normalize("NFKC", cell)))
 
 
 def _is_data(cells: list[str], prices: int) -> bool:
