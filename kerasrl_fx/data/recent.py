@@ -74,6 +74,8 @@ class RecentBars:
                 )
         if high < low:
             raise ValueError(f"The bar at {start} has its high, {high:g}, below its low, {low:g}.")
+        if len(self) and max(high - max(open_, close), min(open_, close) - low) > max(0.05 * before, 25 * usual_range):
+            raise ValueError(f"The bar at {start} ranges from {low:g} to {high:g}, far beyond its open and close.")
         # Vendors sample the open and the close apart from the range, and some give the last close as the open.
         slack = max(20 * usual_range, 1e-3 * low)
         if not (low - slack < close < high + slack and min(low, before) - slack < open_ < max(high, before) + slack):

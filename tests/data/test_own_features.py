@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from kerasrl_fx import Edge, read_bars, synthetic_bars
 from kerasrl_fx.data.own_features import LooksAhead, checked_features
@@ -98,6 +100,16 @@ def test_a_market_declared_simulated_may_hold_a_signal_but_no_copy_of_the_future
 def test_prices_that_repeat_themselves_make_no_feature_a_cheat(close):
     bars = BARS.iloc[:3000].assign(**dict.fromkeys(["open", "high", "low", "close"], 100.0 + close))
     assert checked_features(bars, indicators).first_ready == 0
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 10**6), length=st.integers(30, 7000), span=st.integers(1, 25), ahead=st.integers(1, 100))
+def test_the_same_move_passes_once_it_is_past_and_not_before(seed, length, span, ahead):
+    bars = synthetic_bars(5, seed=seed)
+    move = bars["close"].diff(span)
+    assert checked_features(bars.assign(move=move).iloc[:length], ["move"]).first_ready == span
+    with pytest.raises(LooksAhead):
+        checked_features(bars.assign(move=move.shift(-ahead)), ["move"])
 
 
 def test_the_table_says_when_it_is_ready():

@@ -19,6 +19,7 @@ BAR = BARS.iloc[200].to_dict() | {"time": BARS.index[200]}
         ({"high": BAR["low"], "low": BAR["high"]}, "below its low"),
         ({"open": BAR["open"] - 9}, "far outside its range"),
         ({"close": BAR["close"] + 1}, "far outside its range"),
+        ({"low": BAR["low"] - 9}, "far beyond its open and close"),
         ({"close": "110"}, "positive close"),
         ({"spread": -0.01}, "spread of -0.01"),
         ({"time": "2091-01-08 01:20Z"}, "far in the future"),
