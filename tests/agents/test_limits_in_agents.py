@@ -9,10 +9,10 @@ from gymnasium.vector import SyncVectorEnv
 from gymnasium.wrappers import TimeLimit
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from rl_helpers import CONTINUOUS, DISCRETE, Counter, Recorder, build
+from rl_helpers import CONTINUOUS, DISCRETE, Counter, Recorder, build, mlp
 
 from kerasrl_fx import FXEnv, backtest, synthetic_bars
-from kerasrl_fx.agents import Evaluation
+from kerasrl_fx.agents import DQNAgent, Evaluation
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.policies import (
     ActionChangeLimitedPolicy,
@@ -223,3 +223,49 @@ def test_a_backtest_keeps_days_apart_for_a_policy_that_remembers():
         for last in ("2024-01-08", None)
     ]
     assert daily[0].iloc[0].equals(daily[1].iloc[0])
+
+
+class OwnForward(DQNAgent):
+    def forward(self, observation):
+        q_values = self.compute_q_values(self.memory.get_recent_state(observation))
+        self.recent_observation, self.recent_action = observation, self.policy.select_action(q_values=q_values)
+        return self.recent_action
+
+
+class Restless(DQNAgent):
+    def forward(self, observation):
+        return 1 - super().forward(observation)
+
+
+@pytest.mark.parametrize("subclass", [OwnForward, Restless])
+def test_a_limit_holds_in_any_subclass(subclass):
+    policy, env = ActionChangeLimitedPolicy(EpsGreedyQPolicy(1), 1, 10, 0, seed=0), Recorder(Counter(40))
+    agent = subclass(mlp(1, 2), policy, nb_actions=2, memory=SequentialMemory(99, window_length=1))
+    agent.compile("sgd")
+    agent.fit(env, 40, verbose=0)
+    assert agent.memory.actions.tolist() == env.episodes[0]
+    agent.test(env, verbose=0)
+    episode = agent.new_episode()
+    by_hand = [[step([1.0]) for _ in range(40)] for step in (agent.forward, episode.act)]
+    assert [most_changes(actions, 10, 0) for actions in (*env.episodes, *by_hand)] == [1] * 4
+
+
+def test_an_episode_passes_its_limits_to_another_agent():
+    def limited(window):
+        return build("dqn", 1, policy=ActionChangeLimitedPolicy(None, 1, window, 0), test_policy=Always())
+
+    agent = limited(4)
+    agent.training, first, second = True, agent.new_episode(), limited(4).new_episode()
+    assert (first.get_state(), first.act([1]), agent.training) == ({}, 1, True)
+    second.set_state(first.get_state())
+    assert [second.act([1], {"executed_action": 0}) for _ in range(4)] == [0, 0, 0, 1]
+    assert first.act([1]) == 1
+    with pytest.raises(ValueError, match="other limits"):
+        build("dqn", 1).new_episode().set_state(first.get_state())
+
+
+def test_a_limit_deep_inside_a_wrapper_holds_in_a_test():
+    wrapper, env = Always(), Recorder(Counter(4))
+    wrapper.experts = {"careful": ActionStepLimitedPolicy(None, 0, initial_action=0)}
+    build("dqn", 1, policy=wrapper, test_policy=Always()).test(env, verbose=0)
+    assert env.episodes == [[0] * 4]

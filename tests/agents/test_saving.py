@@ -255,3 +255,40 @@ def test_a_trader_stored_in_format_1_opens_and_goes_on():
     bars = synthetic_bars(4, edge="trend").iloc[::30].iloc[-10:]
     expected = json.loads((stored / "agents-v1.json").read_text())["trader-v1"]
     assert [trader.step(bar) for _, bar in bars.iterrows()] == expected
+
+
+def function(module, name):
+    return {"module": module, "class_name": "function", "config": name, "registered_name": name}
+
+
+def layer(name, **config):
+    return {"module": "keras.layers", "class_name": name, "config": config, "registered_name": None}
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        layer("Lambda", function={"class_name": "__lambda__", "config": {"code": "", "defaults": None}}),
+        layer("Lambda", function=["bytecode, as Keras 2 wrote it", None, None]),
+        layer("Lambda", function=function("os", "getcwd")),
+        layer("Lambda", function=function("keras.config", "enable_unsafe_deserialization")),
+        layer("Dense", units=1, activation=function("keras.utils", "get_file")),
+        layer("Dense", units=1, activation=function("tensorflow.io", "read_file")),
+        layer("TFSMLayer", filepath="elsewhere"),
+        layer("TorchModuleWrapper", module="pickled"),
+        layer("StringLookup", vocabulary="another/file"),
+    ],
+)
+def test_loading_runs_no_code_even_with_safe_mode_off(saved, config, monkeypatch):
+    def swap(text):
+        return json.dumps(json.loads(text) | {"root": {"keras": config, "weights": []}})
+
+    rewrite(saved, swap)
+    monkeypatch.setattr(keras.saving, "deserialize_keras_object", pytest.fail)
+    with pytest.raises(ValueError, match="could run code"):
+        kerasrl_fx.load(saved)
+
+
+def test_variables_are_stored_by_names_that_do_not_depend_on_the_process():
+    assert list(build("dqn", 1).variables()) == list(names := build("dqn", 1).variables())
+    assert {"model/kernel/1", "target_model/bias/0", "optimizer_0/momentum/3", "optimizer_0/iteration/0"} < set(names)

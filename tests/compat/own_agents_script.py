@@ -1,6 +1,8 @@
 """Run on Keras 2: our policies inside keras-rl2's own agents. Leaves their weights in the given folder."""
 
+import json
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from rl.random import GaussianWhiteNoiseProcess  # isort: skip
 from tensorflow import keras  # isort: skip
 
 sys.path.insert(0, sys.argv[2])
+sys.path.insert(0, f"{sys.argv[2]}/compat")
+import overrides
 from fx_helpers import LONG, make_bars, most_changes
 
 layers, folder = keras.layers, sys.argv[1]
@@ -122,6 +126,11 @@ for name, agent in (("dqn", dqn), ("ddpg", ddpg), ("lstm", stopped)):
     agent.save_weights(f"{folder}/{name}.h5"), agent.save_weights(f"{folder}/{name}.h5f")
     model = getattr(agent, "actor", None) or agent.model
     np.save(f"{folder}/{name}.npy", model.predict(np.ones((1, *model.input_shape[1:]))))
+
+Path(folder, "overrides.json").write_text(json.dumps(overrides.observe()))
+contrary = overrides.build(overrides.SecondThoughts, DQNAgent, policy=ActionChangeLimitedPolicy(None, 1, 3, 0))
+contrary.fit(overrides.Steps(contrary.log), 4, verbose=0)
+assert contrary.log[1:] == list(contrary.memory.actions)[:4] == [1, 1, 1, 0]
 
 try:
     import kerasrl_fx.agents

@@ -1,4 +1,6 @@
+import json
 import os
+import runpy
 import sys
 from pathlib import Path
 
@@ -57,6 +59,10 @@ def test_keras_rl2s_own_agents_and_their_weights(stack, tmp_path):
     )
     assert "agents need Keras 3" in printed
     assert "change_limit_blocked" in printed
+
+    theirs = json.loads((tmp_path / "overrides.json").read_text())
+    for name, ours in runpy.run_path(str(HERE / "overrides.py"))["observe"]().items():
+        assert ours == theirs[name], name
 
     layers = keras.layers
     for suffix in (".h5", ".h5f"):
