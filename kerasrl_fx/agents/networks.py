@@ -50,7 +50,7 @@ def clone(model: keras.Model, custom_objects: Mapping[str, object] | None = None
 
 
 def _is_foreign(code: object) -> bool:
-    return not str(getattr(code, "__module__", "")).startswith(("keras.", "builtins"))
+    return not str(code.__module__).startswith(("keras.", "builtins"))
 
 
 def _own_code(layer: keras.Layer) -> dict[str, object]:

@@ -9,7 +9,7 @@ from kerasrl_fx.compat.gym_api import Info, OldApi
 from kerasrl_fx.compat.wrappers import first_action
 
 
-class _GymEnv(OldApi, gym.Env):
+class _GymEnv(OldApi, gym.Env[Any, Any]):
     env: gymnasium.Env
 
     def __init__(self, env: gymnasium.Env) -> None:
@@ -47,7 +47,7 @@ def _old_space(space: Any) -> Any:
     return space
 
 
-def as_gym(env: gymnasium.Env) -> gym.Env:
+def as_gym(env: gymnasium.Env) -> gym.Env[Any, Any]:
     """`env` as a `gym.Env`: `reset()` gives an observation, `step()` four values, and discrete actions start at 0.
 
     `info` keeps only scalars. The whole of it, masks included, is in `full_info`, where limits read it.

@@ -42,9 +42,8 @@ def metadata(env: object, key: str) -> list[Any]:
 
 def action_space(env: object) -> Any:
     """That of one environment, or None if it declares none."""
-    single = getattr(env, "single_action_space", None)
-    return getattr(env, "action_space", None) if single is None else single
+    return getattr(env, "single_action_space" if is_a(env, "VectorEnv") else "action_space", None)
 
 
 def first_action(space: object) -> int:
-    return int(getattr(space, "start", 0)) if is_a(space, "Discrete") else 0
+    return int(vars(space).get("start", 0)) if is_a(space, "Discrete") else 0

@@ -27,16 +27,24 @@ def compile_function(
     concrete = traced.get_concrete_function(tf.TensorSpec([size], tf.float32))
     concrete.add_to_graph()
     name, captured, runtime = concrete.name, concrete.captured_inputs, context.context()
-    staging = threading.local()
+    on_cpu = len(tf.config.list_logical_devices()) == len(tf.config.list_logical_devices("CPU"))
+
+    class Staging(threading.local):
+        def __init__(self) -> None:
+            spare = np.empty(size + 16, np.float32)
+            self.vector = spare[-spare.ctypes.data % 64 // 4 :][:size]  # TensorFlow copies what is not aligned
+            self.inputs = [EagerTensor(self.vector, runtime.device_name), *captured]
+            # One tensor serves every call if it reads the vector itself. A GPU would keep its first copy.
+            self.is_live = on_cpu and np.shares_memory(self.vector, memoryview(self.inputs[0]))
+
+    staging = Staging()
 
     # The default argument keeps the function registered for as long as it can be called.
     def call(arrays: list[np.ndarray], _owner: object = (traced, concrete)) -> np.ndarray:
-        if not hasattr(staging, "vector"):
-            spare = np.empty(size + 16, np.float32)
-            staging.vector = spare[-spare.ctypes.data % 64 // 4 :][:size]  # TensorFlow copies what is not aligned
         np.concatenate(arrays, axis=None, out=staging.vector, casting="unsafe")
-        inputs = [EagerTensor(staging.vector, runtime.device_name), *captured]
-        output: np.ndarray = execute.execute(name, 1, inputs, None, runtime)[0].numpy()
+        if not staging.is_live:
+            staging.inputs[0] = EagerTensor(staging.vector, runtime.device_name)
+        output: np.ndarray = execute.execute(name, 1, staging.inputs, None, runtime)[0].numpy()
         return output
 
     return call

@@ -63,14 +63,19 @@ def check_values(values: np.ndarray, what: str = "Q-values") -> None:
         raise ValueError(f"The {what} contain NaN. Check the observations for NaN, or lower the learning rate.")
 
 
+def best(values: np.ndarray) -> np.ndarray:
+    places: np.ndarray = values.argmax(axis=1)
+    return places
+
+
 def uniform_among(candidates: np.ndarray, rng: RandomState) -> np.ndarray:
-    return np.where(candidates, rng.random(candidates.shape), -1.0).argmax(axis=1)
+    return best(np.where(candidates, rng.random(candidates.shape), -1.0))
 
 
 def softmax_draw(logits: np.ndarray, rng: RandomState) -> np.ndarray:
     # The Gumbel-max trick needs no exponent, so large values neither overflow nor get clipped.
     centred = logits - logits.max(axis=1, keepdims=True)
-    return np.argmax(centred + rng.gumbel(size=logits.shape), axis=1)
+    return best(centred + rng.gumbel(size=logits.shape))
 
 
 def greedy_unless(exploring: np.ndarray, q: np.ndarray, explore: Callable[[], np.ndarray]) -> np.ndarray:
@@ -80,7 +85,7 @@ def greedy_unless(exploring: np.ndarray, q: np.ndarray, explore: Callable[[], np
 
 @batched(builtin.GreedyQPolicy)
 def _greedy(policy: builtin.GreedyQPolicy, q: np.ndarray, rng: RandomState) -> np.ndarray:
-    return q.argmax(axis=1)
+    return best(q)
 
 
 @batched(builtin.EpsGreedyQPolicy)

@@ -42,7 +42,7 @@ class _Driver(Policy):
         self._channel = ActionChannel(None, None, 0, False)
         self._info: dict[str, np.ndarray] = {}
         self._chosen: np.ndarray | None = None
-        self._episode_over = False
+        self._episode_over, self._nb_actions = False, 0
         hooks: dict[str, Callable[..., object]] = {
             "forward": self._forward,
             "backward": self._backward,
@@ -62,6 +62,7 @@ class _Driver(Policy):
     def selector(self) -> ActionSelector:
         if self._selector is None or self._training != self.agent.training:
             policies, self._training = self._policies(), self.agent.training
+            self._nb_actions = vars(self.agent).get("nb_actions", self._nb_actions)
             if self._training:
                 exploring = None if self._continuous else EpsGreedyQPolicy()
                 self._selector = ActionSelector(policies.get("policy"), 1, default=exploring)
@@ -76,7 +77,7 @@ class _Driver(Policy):
         return self.selector.look(_NO_OBSERVATION, nb_actions, self._continuous, self._info)[1]
 
     def _run(self, method: Callable[..., object], env: Environment, *args: object, **kwargs: object) -> object:
-        self._selector, self._nb_actions = None, getattr(self.agent, "nb_actions", 0)
+        self._selector = None
         self.selector.start(env)
         self._channel = ActionChannel(env, self.agent.processor, self._nb_actions, self._continuous)
         old = OldApi(env, self._channel.offset, self._hear)
@@ -100,7 +101,6 @@ class _Driver(Policy):
 
     def _forward(self, method: Callable[[object], ArrayLike], observation: object) -> object:
         selector, policies = self.selector, {} if self._continuous else self._policies()
-        self._nb_actions = getattr(self.agent, "nb_actions", 0)
         try:
             for name in policies:
                 setattr(self.agent, name, self)

@@ -188,4 +188,4 @@ class ActionSelector:
 def _nearest(picked: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     if allowed[np.arange(len(picked)), picked].all():
         return picked
-    return np.where(allowed, np.abs(np.arange(allowed.shape[1]) - picked[:, None]), np.inf).argmin(axis=1)
+    return choice.best(np.where(allowed, -np.abs(np.arange(allowed.shape[1]) - picked[:, None]), -np.inf))

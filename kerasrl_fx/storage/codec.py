@@ -124,7 +124,9 @@ class Encoder(_Codec):
         cls, base = type(value), kinds.storable_base(type(value))
         if isinstance(value, tuple):
             return {"record": kinds.KINDS.get(cls) or self._name(cls), "fields": self(kinds.stored_form(value, cls))}
-        if base is None and (not hasattr(value, "__dict__") or cls.__new__ is not object.__new__):
+        if base is None and (
+            not hasattr(value, "__dict__") or any("__new__" in vars(each) for each in cls.__mro__[:-1])
+        ):
             raise ValueError(f"{value!r} cannot be saved without pickle.")
         number = len(self._seen)
         self._seen[id(value)] = {"same": number}, value

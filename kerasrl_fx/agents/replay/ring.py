@@ -130,7 +130,7 @@ class ReplayMemory(SequentialMemory):
             # The very oldest rows have lost part of their window; the newest stands in for them.
             history = self._history(ids)
             ids = np.where(((history >= 0) & (history < self.added - self.limit)).any(axis=1), self.added - 1, ids)
-        first = last = ids % self.limit
+        first = last = ids % self.limit if self.added > self.limit else ids
         reward, discount, last_ids = columns["reward"].take(first), np.float32(gamma), ids
         for _ in range(self.n_steps - 1 if "after" in columns else 0):
             following = columns["after"].take(last)

@@ -21,7 +21,7 @@ _T = TypeVar("_T")
 
 
 def is_ours(code: object) -> bool:
-    return str(getattr(code, "__module__", "")).startswith("kerasrl_fx.")
+    return str(code.__module__).startswith("kerasrl_fx.")
 
 
 class replaceable(Generic[_T]):
