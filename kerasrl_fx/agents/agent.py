@@ -30,7 +30,7 @@ from kerasrl_fx.compat import weights
 from kerasrl_fx.compat.actions import ActionChannel
 from kerasrl_fx.compat.envs import Envs, EpisodeOptions, batched, start_action
 from kerasrl_fx.compat.gym_api import OldApi
-from kerasrl_fx.compat.wrappers import Environment, is_a, metadata
+from kerasrl_fx.compat.wrappers import Environment, is_a, is_environment, metadata
 from kerasrl_fx.policies import choice
 from kerasrl_fx.policies.limits import limits_in
 from kerasrl_fx.policies.selector import chooser
@@ -52,6 +52,7 @@ class _Run:
     actor: Actor | None = None
     channel: ActionChannel | None = None
     old_env: OldApi | None = None
+    time_limit: int | None = None
     by_hand: ByHand | None = None
     before: Actor | None = None  # that of the episode before `by_hand`'s
 
@@ -160,6 +161,7 @@ class Agent(AgentCore):
         loop.play(self._learner, actor, envs, events, lambda: self.step >= until or self.stop_training)
         if actor.inputs is not None:
             self._learner.learn(actor)
+            self._learner.latest = actor.metrics
         self._note_episodes()
 
     def _note_episodes(self) -> None:
@@ -227,7 +229,7 @@ class Agent(AgentCore):
         return actor, envs
 
     def _connect(self, env: Environment, checked: bool) -> ActionChannel:
-        if not isinstance(env, Environment):
+        if not is_environment(env):
             raise ValueError(f"{type(self).__name__} needs one environment, with reset() and step(), not {env!r}.")
         channel = ActionChannel(env, self.processor, self.nb_actions, self.continuous)
         if checked:
@@ -251,7 +253,7 @@ class Agent(AgentCore):
             raise ValueError(f"{type(self).__name__} overrides forward or backward, so it needs a single environment.")
         # Its own `forward` may translate actions, and then the spaces need not agree.
         channel = self._connect(env, checked=bool(limits_in(self.policy)) or not self.overrides("forward"))
-        self._run = _Run(channel=channel, old_env=OldApi(env, channel.offset))
+        self._run = _Run(channel=channel, old_env=OldApi(env, channel.offset), time_limit=options.nb_max_episode_steps)
         self._hand().actor.selector.start(env)
         start = start_action(env, channel.offset, options.start_step_policy)
         options = dataclasses.replace(options, start_step_policy=lambda seen: self._hand().actor.admit(start(seen)))
@@ -287,7 +289,7 @@ class Agent(AgentCore):
         run = self._run
         if run.by_hand is None or run.by_hand.actor.training != self.training:
             self._require_compiled("forward")
-            run.by_hand = ByHand(self._learner, run.channel, run.old_env)
+            run.by_hand = ByHand(self._learner, run.channel, run.old_env, run.time_limit)
             if run.before and self.window_spans_episodes:
                 run.by_hand.actor.state = run.before.state
         return run.by_hand
@@ -410,7 +412,7 @@ class Agent(AgentCore):
         stored = {
             "arguments": arguments,
             "optimizers": learner.optimizers,
-            "metrics": learner.chosen_metrics,
+            "metrics": [keras.metrics.get(each) if isinstance(each, dict) else each for each in learner.chosen_metrics],
             "jit_compile": learner.jit,
             "undecayed": learner.undecayed(),
             "example": None if all(map(networks.has_inputs, learner.networks().values())) else learner.example,
@@ -430,6 +432,8 @@ class Agent(AgentCore):
         ours.__init__(self, **stored["arguments"])  # type: ignore[misc]
         del self.__dict__["reset_states"]
         learner, values = self._learner, stored["variables"]
+        if not all(isinstance(each, str) or callable(each) for each in stored["metrics"]):
+            raise ValueError("The file gives a metric as a config, which could run code, so it is not loaded.")
         learner.compile(stored["optimizers"], stored["metrics"], stored["jit_compile"], stored["undecayed"])
         learner.ensure_built(stored["example"])
         variables = learner.variables()

@@ -88,7 +88,7 @@ class KerasObjects(Extension):
                 custom[part["config"]] = function
             elif _runs_code(part) or not (_name_of(part) in custom or _is_building_block(part)):
                 raise ValueError(f"The file asks for {_name_of(part)!r}, which could run code, so it is not loaded.")
-            elif _name_of(part) in custom and "module" in part:
+            elif _name_of(part) in custom:
                 part["module"] = None  # so that Keras has nothing to import
         value = keras.saving.deserialize_keras_object(node["keras"], custom, safe_mode=True)
         if node["weights"]:

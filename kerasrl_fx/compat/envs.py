@@ -57,6 +57,7 @@ class Envs:
 
     size = 1
     restarts_on_step = False
+    limited = False  # whether the agent has limits
 
     def __init__(self, env: Environment, processor: Processor, options: EpisodeOptions, channel: ActionChannel) -> None:
         self.env, self.processor, self.options, self.channel = env, processor, options, channel
@@ -126,6 +127,8 @@ class Envs:
         infos = self._infos = []
         observation, reward, terminated, ended = self._step(action)
         while not ended and len(infos) < self.options.action_repetition:
+            if self.limited and infos[-1].get("overruled"):  # repeating the action would undo that, at no cost
+                break
             observation, more, terminated, ended = self._step(action)
             reward = reward + more
         self._steps += 1

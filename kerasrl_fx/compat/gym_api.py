@@ -57,7 +57,8 @@ class OldApi:
     def __init__(self, env: Environment, offset: int = 0, listener: Callable[[Info], None] | None = None) -> None:
         self.env, self._offset, self._listener = env, offset, listener
         self.full_info: Info = {}
-        self.terminated = False
+        self.terminated = self.ended = False
+        self._first_keys: Info | None = None
         skip_broken_checker(env)
 
     def __getattr__(self, name: str) -> Any:
@@ -72,9 +73,14 @@ class OldApi:
 
     def step(self, action: Any) -> Any:
         answer = self.env.step(action + self._offset if self._offset else action)
-        observation, reward, self.terminated, ended, info = split_step(self.env, answer)
+        observation, reward, self.terminated, self.ended, info = split_step(self.env, answer)
         self._hear(info)
-        return observation, reward, bool(ended), scalars(info) | {"TimeLimit.truncated": ended and not self.terminated}
+        plain = scalars(info) | {key: value for key, value in info.items() if isinstance(value, str)}
+        if len(answer) == 5:
+            plain["TimeLimit.truncated"] = bool(self.ended and not self.terminated)
+        if self._first_keys is None:  # keras-rl2's logger expects these for ever
+            self._first_keys = dict.fromkeys(scalars(plain), np.nan)
+        return observation, reward, bool(self.ended), self._first_keys | plain
 
     def _hear(self, info: Info) -> None:
         self.full_info = info

@@ -1,6 +1,6 @@
 """`OldApi` as a real `gym.Env`. It is kept apart because gym prints a notice when it is imported."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gym
 import gymnasium
@@ -8,8 +8,13 @@ import gymnasium
 from kerasrl_fx.compat.gym_api import Info, OldApi
 from kerasrl_fx.compat.wrappers import first_action
 
+if TYPE_CHECKING:
+    _Env = gym.Env[Any, Any]
+else:
+    _Env = gym.Env  # not generic in gym 0.21
 
-class _GymEnv(OldApi, gym.Env[Any, Any]):
+
+class _GymEnv(OldApi, _Env):
     env: gymnasium.Env
 
     def __init__(self, env: gymnasium.Env) -> None:
@@ -47,7 +52,7 @@ def _old_space(space: Any) -> Any:
     return space
 
 
-def as_gym(env: gymnasium.Env) -> gym.Env[Any, Any]:
+def as_gym(env: gymnasium.Env) -> _Env:
     """`env` as a `gym.Env`: `reset()` gives an observation, `step()` four values, and discrete actions start at 0.
 
     `info` keeps only scalars. The whole of it, masks included, is in `full_info`, where limits read it.

@@ -1,10 +1,9 @@
 """What is inside a wrapped environment, of any generation of gym."""
 
 from collections.abc import Iterator
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 
-@runtime_checkable
 class Environment(Protocol):
     """One environment or a vector of them, under the old API or the new."""
 
@@ -15,11 +14,15 @@ class Environment(Protocol):
     def step(self) -> Any: ...
 
 
+def is_environment(value: object) -> bool:
+    return callable(getattr(value, "step", None))
+
+
 def layers(env: object, *, every: bool = True) -> Iterator[Any]:
     """`env` and all inside it, outermost first. Without `every`, only the first of a vector's environments."""
     seen, waiting = set(), [env]
     while waiting:
-        if id(layer := waiting.pop()) not in seen and isinstance(layer, Environment):
+        if id(layer := waiting.pop()) not in seen and is_environment(layer):
             seen.add(id(layer))  # some environments are their own `env`
             yield layer
             own = getattr(layer, "__dict__", {})

@@ -61,7 +61,7 @@ class ActionSelector:
         *,
         inherited: Policy | None = None,
         default: Policy | None = None,
-        rng: np.random.RandomState = choice.GLOBAL_RNG,
+        rng: np.random.RandomState | None = None,
     ) -> None:
         policies = nest(policy, inherited)
         self.rules = [each for each in policies if isinstance(each, Rule)]
@@ -100,7 +100,7 @@ class ActionSelector:
         choice.check_values(q)
         masked = q if allowed is None else np.where(allowed, q, -np.inf)
         if self._batched:
-            picked = self._batched(self._q_chooser, masked, self._rng)
+            picked = self._batched(self._q_chooser, masked, self._rng or choice.GLOBAL_RNG)
         else:
             picked = self.run(lambda: choice.one_at_a_time(self._q_chooser, masked))
         if allowed is None:
@@ -179,7 +179,13 @@ class ActionSelector:
         if self._offered is not None and "q_values" in arguments:
             masked, policy = np.where(self._offered, arguments["q_values"], -np.inf), inner or self._default
             form = choice.batched_form(policy)
-            return int((form(policy, masked, self._rng) if form else choice.one_at_a_time(policy, masked))[0])
+            return int(
+                (
+                    form(policy, masked, self._rng or choice.GLOBAL_RNG)
+                    if form
+                    else choice.one_at_a_time(policy, masked)
+                )[0]
+            )
         if inner is not None:
             return inner.select_action(**arguments)
         return np.argmax(arguments["q_values"]) if "q_values" in arguments else arguments["action"]

@@ -172,7 +172,7 @@ class Decoder(_Codec):
                 return {"tuple": tuple, "set": set}[tag](self(content))
             case "record":
                 fields = self(node["fields"])
-                if content in kinds.CLASSES:
+                if issubclass(kinds.CLASSES.get(content, object), tuple):
                     return kinds.CLASSES[content](**fields)
                 return tuple.__new__(self.named(content), fields.values())
             case "deque":

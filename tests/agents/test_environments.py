@@ -89,6 +89,12 @@ def test_a_limit_holds_behind_any_wrapper(make, first):
     assert [each["received"] for each in infos.seen] == [first] * 3 + [middle] * 3 + [first] * 3
 
 
+def test_a_repeated_action_does_not_undo_a_stop():
+    env, policy = Recorder(Positions(says_overruled=True)), ActionChangeLimitedPolicy(First(), 1, 6, initial_action=1)
+    idle(3, policy=policy).fit(env, 3, action_repetition=2, verbose=0)
+    assert env.episodes == [[0, 0, 0, 1, 1]]
+
+
 def test_a_stop_behind_rescaled_continuous_actions_costs_a_change_to_undo():
     agent, infos = idle(kind="ddpg", policy=ActionChangeLimitedPolicy(None, 1, 6, initial_action=5.0)), Infos()
     agent.select_action = lambda state: np.array([10.0])

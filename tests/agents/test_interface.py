@@ -339,3 +339,26 @@ def test_overrides_in_a_subclass_are_honoured_and_its_attributes_saved(tmp_path)
     ddpg.select_action = lambda state: np.array([0.25])
     ddpg.fit(env, 5, verbose=0)
     assert np.ravel(env.episodes).tolist() == [0.25] * 5
+
+
+def test_replay_holds_what_a_hand_written_loop_says_was_played():
+    agent = dqn_of(mlp(1, 2))
+    agent.training = True
+    for step in range(4):
+        if step < 2:
+            agent.forward([step])
+        agent.recent_observation, agent.recent_action = [step], step % 2
+        agent.backward(1.0, step == 3)
+    assert (agent.memory.observations.ravel().tolist(), agent.memory.actions.tolist()) == ([0, 1, 2, 3], [0, 1, 0, 1])
+
+
+def test_in_keras_rls_loop_only_a_time_limit_is_bootstrapped():
+    class EndsAtTwo(Processor):
+        def process_step(self, observation, reward, done, info):
+            return observation, reward, observation[0] == 2, info
+
+    agent = dqn_of(mlp(1, 2), processor=EndsAtTwo())
+    agent.backward = lambda reward, terminal: agents.DQNAgent.backward(agent, reward, terminal)
+    agent.fit(OldApi(), 2, verbose=1)
+    agent.fit(OldApi(), 1, nb_max_episode_steps=1, verbose=0)
+    assert agent.memory.terminals.tolist() == [False, True, False]

@@ -152,8 +152,11 @@ def test_a_policys_containers_keep_their_kind(tmp_path):
 
 
 class Halve(keras.layers.Layer):
+    def build(self, shape):
+        self.share = self.add_weight((), keras.initializers.Constant(0.5))  # unnamed, so Keras numbers it
+
     def call(self, x):
-        return x / 2
+        return x * self.share
 
 
 class Alternate(Policy):
@@ -285,6 +288,12 @@ def test_loading_runs_no_code_even_with_safe_mode_off(saved, config, monkeypatch
 
     rewrite(saved, swap)
     monkeypatch.setattr(keras.saving, "deserialize_keras_object", pytest.fail)
+    with pytest.raises(ValueError, match="could run code"):
+        kerasrl_fx.load(saved)
+
+
+def test_a_metric_cannot_bring_a_config_past_the_check(saved):
+    rewrite(saved, lambda text: text.replace('"metrics": []', '"metrics": [{"dict": [["class_name", "__lambda__"]]}]'))
     with pytest.raises(ValueError, match="could run code"):
         kerasrl_fx.load(saved)
 

@@ -14,7 +14,7 @@ from kerasrl_fx.agents.runtime import loop
 from kerasrl_fx.agents.runtime.events import Events
 from kerasrl_fx.compat.envs import EpisodeOptions
 from kerasrl_fx.compat.machine import refuse_unless_fits
-from kerasrl_fx.compat.wrappers import Environment
+from kerasrl_fx.compat.wrappers import Environment, is_environment
 from kerasrl_fx.policies import choice
 from kerasrl_fx.storage import storable
 
@@ -35,7 +35,7 @@ class A3CAgent(A2CAgent):
         super().__init__(*args, **kwargs)
 
     def fit(self, env: Any, *args: Any, **kwargs: Any) -> keras.callbacks.History:
-        if isinstance(env, Environment) and not isinstance(env, type):
+        if is_environment(env) and not isinstance(env, type):
             env = [env, *(copy.deepcopy(env) for _ in range(self.nb_workers - 1))]
         elif callable(env):
             env = [env() for _ in range(self.nb_workers)]

@@ -24,15 +24,16 @@ class ByHand:
     As in keras-rl, it is stored with the agent's `recent_observation` and `recent_action`.
     """
 
-    def __init__(self, learner: Learner, channel: ActionChannel | None = None, env: OldApi | None = None) -> None:
+    def __init__(
+        self, learner: Learner, channel: ActionChannel | None, env: OldApi | None, time_limit: int | None
+    ) -> None:
         agent = self._agent = learner.agent
         learner.prepare()
         self.actor = Actor(
             agent, 1, channel or ActionChannel(None, agent.processor, agent.nb_actions, agent.continuous)
         )
-        self._learner, self._env = learner, env
+        self._learner, self._env, self._time_limit = learner, env, time_limit
         self._info: Mapping[str, object] = {}
-        self._seen: object = None  # the latest observation, as it was given
         self._decided: tuple[np.ndarray, np.ndarray] | None = None  # the proposal and the action
         self._reward: float | None = None
         self._ended = self._after_terminal = self._around = self._looked = False
@@ -87,14 +88,15 @@ class ByHand:
     def backward(self, reward: float, terminal: bool) -> None:
         agent, noted = self._agent, self._agent.recent_action
         if self._reward is not None or self._decided is None:
-            if noted is None or agent.recent_observation is self._seen:
+            if noted is None or agent.recent_observation is None:
                 return
             self._learn_from(agent.recent_observation)  # a step that was filled in without `forward`
         if noted is not None and self._note(noted) and self._env is None and self._decided:
             self.actor.selector.limits.current = self._decided[1].reshape(1, -1).astype(np.float64)
         self._reward, self._ended = reward, terminal
         # After a time limit, keras-rl's extra `forward` brings the observation to bootstrap from.
-        if terminal and (self._env is None or self._env.terminated):
+        env, last = self._env, self.actor.age[0] + 1 == self._time_limit
+        if terminal and (env is None or env.terminated or not (env.ended or last)):
             self._finish_step({}, terminated=True)  # nothing is bootstrapped, so any next observation will do
             self.actor.selector.limits.reset(_ROW)
             if self.actor.training:
@@ -118,7 +120,7 @@ class ByHand:
         self._learner.latest = self.actor.metrics
 
     def _look(self, observation: object) -> None:
-        self._seen, self._frame, self._looked = observation, observations.one(observation), True
+        self._frame, self._looked = observations.one(observation), True
         if self._decided is None:
             self.actor.begin(_ROW, self._frame, batched_info(self._info))
         else:

@@ -1,6 +1,7 @@
 """An agent's networks and optimizers, and how they are run. An algorithm says what they compute, and when."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import TypeAlias
@@ -262,7 +263,8 @@ class Learner:
 
 def _numbered(named: Sequence[tuple[str, keras.Variable]]) -> dict[str, keras.Variable]:
     counts, numbered = Counter[str](), {}
-    for name, variable in named:
+    for given, variable in named:
+        name = re.sub(r"_\d+$", "", given)  # Keras numbers unnamed variables through the whole process
         numbered[f"{name}/{counts[name]}"] = variable
         counts[name] += 1
     return numbered

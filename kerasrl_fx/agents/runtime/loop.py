@@ -12,7 +12,7 @@ from kerasrl_fx.compat.envs import Envs
 
 def play(learner: Learner, actor: Actor, envs: Envs, events: Events, finished: Callable[[], bool]) -> None:
     selector, seeds = actor.selector, actor.training and learner.agent.private_rng is not None
-    envs.watchers = events.action_watchers
+    envs.watchers, envs.limited = events.action_watchers, bool(selector.rules)
     announces_steps = events.wants_steps and envs.size == 1 and not (envs.restarts_on_step or events.concurrent)
     any_over = bool(actor.over.any())
     while not finished():
