@@ -4,6 +4,7 @@ Keras' safe mode can be switched off for the whole process, and several releases
 reaches Keras only after every name in it has been found to be a plain building block, or the user's own.
 """
 
+import inspect
 import sys
 from collections.abc import Iterator, Mapping
 from functools import reduce
@@ -30,6 +31,10 @@ _HARMLESS = tuple(f"keras.src.{room}." for room in _ROOMS)
 _FUNCTIONS = tuple(f"keras.src.{room}." for room in ("activations", "losses", "metrics", "ops"))
 
 
+def _is_loss(value: object) -> bool:
+    return inspect.isfunction(value) and value.__module__.startswith(_FUNCTIONS)
+
+
 class KerasObjects(Extension):
     tag = "keras"
     types = (keras.Layer, keras.optimizers.Optimizer, keras.metrics.Metric, keras.losses.Loss, rl.core.Agent)
@@ -38,6 +43,8 @@ class KerasObjects(Extension):
         for module in (rl.policy, rl.memory, rl.random, rl.processors)
         for cls in (*vars(module).values(), rl.core.Processor, rl.util.WhiteningNormalizer)
         if isinstance(cls, type) and cls.__module__.startswith("rl.")
+    } | {
+        each.__name__: each for home in (keras.losses, keras.metrics) for each in vars(home).values() if _is_loss(each)
     }
 
     def __init__(self) -> None:
