@@ -26,6 +26,9 @@ class Rule:
         self.initial_action, self.observed = initial_action, observed
         self.tally = np.zeros(3, np.int64)  # decisions, blocked choices, changes
 
+    def clear_metrics(self) -> None:
+        self.tally[:] = 0
+
     def blank(self, size: int) -> np.ndarray:
         """The memory at an episode's start."""
         return np.zeros((size, 0), np.int64)

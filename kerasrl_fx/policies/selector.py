@@ -82,7 +82,7 @@ class ActionSelector:
                 '"buy 5" would buy on every bar. Use action_mode="position", or drop the limit.'
             )
         for rule in self.rules:
-            rule.tally[:] = 0
+            rule.clear_metrics()
 
     def look(
         self, observation: np.ndarray, nb_actions: int, continuous: bool, info: dict[str, np.ndarray]

@@ -97,11 +97,8 @@ class Version1Decoder(Decoder):
             elif "record" in node and (base := self._base(node["record"])):
                 node = node | {"record": kinds.KINDS[base]}
             elif "array" in node and "type" in node:
-                node = (
-                    node
-                    | {"view": self._as_kind(node["type"]["name"], {})["kind"], "stored": {}}
-                    | {"stored": dict(node["attributes"]["dict"])}
-                )
+                view = self._as_kind(node["type"]["name"], dict(node["attributes"]["dict"]))
+                node = node | {"view": view["kind"], "stored": view["stored"]}
         return super().__call__(node)
 
     def _base(self, name: str) -> type | None:

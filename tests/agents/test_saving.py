@@ -43,9 +43,13 @@ for kind in sys.argv[2:]:
 
 
 def test_training_continued_in_another_process_equals_an_unbroken_run(tmp_path):
+    compiled = {}
+
     def trained(kind, steps):
         np.random.seed(1)
-        agent, bars = build(kind, 18, 11, rate=1e-3, **CASES[kind]()), synthetic_bars(3).iloc[::30]
+        fresh, bars = build(kind, 18, 11, rate=1e-3, **CASES[kind]()), synthetic_bars(3).iloc[::30]
+        agent = compiled.setdefault(kind, fresh)
+        agent.restart_as(fresh)
         env = (
             FXEnv(bars, seed=0)
             if kind == "dqn"
