@@ -47,15 +47,28 @@ def _symptoms(
     yield _all_alike(np.abs(body)), "Renko bricks: every body has the same size"
     at_an_end = ((close == high) | (close == low)).mean(axis=1) > 0.9
     yield _all_alike(high - low) & at_an_end, "range bars: every bar has the same height"
-    yield _follows(change[:, :-1], change[:, 1:], 0.2), "smoothed or interpolated prices: each move repeats the last"
+    # A strong trend also makes one move follow another, but leaves wicks that are as random as ever. Such prices
+    # could be traded, and it is for the verdict to doubt them.
+    wicks = high + low - open_ - close
+    are_bare = (high - low - np.abs(body) < 1e-9 * close).mean(axis=1) > 0.5
+    may_be_smoothed = (
+        are_bare
+        | _follows(wicks[:, :-1], wicks[:, 1:], 0.05)
+        | (np.abs(gap).sum(axis=1) > 0.2 * np.abs(body).sum(axis=1))
+    )
+    repeats = _follows(change[:, :-1], change[:, 1:], 0.2) & may_be_smoothed | _follows(
+        change[:, :-1], change[:, 1:], 0.65
+    )
+    yield repeats, "smoothed or interpolated prices: each move repeats the last"
     # From the open at which an order fills to the next: what a decision at each close would earn.
     earned = np.diff(open_)[:, 1:]
     lagging = "Heikin-Ashi or other averaged candles: each open lags behind the close before it"
     yield _follows(body[:, :-1], -gap, 0.1 + bounce), lagging
     yield _follows(body[:, :-1], gap, 0.25), "averaged candles: each open carries on the move before it"
-    yield _follows(body[:, :-2], earned, 0.08), "averaged candles: each bar gives away the next one's move"
-    wicks = (high + low - open_ - close)[:, :-2]
-    yield _follows(wicks, earned, 0.1 + bounce), "averaged or shifted candles: highs and lows give away the next move"
+    gives_away = _follows(body[:, :-2], earned, 0.08) & may_be_smoothed
+    yield gives_away, "averaged candles: each bar gives away the next one's move"
+    foretell = _follows(wicks[:, :-2], earned, 0.1 + bounce)
+    yield foretell, "averaged or shifted candles: highs and lows give away the next move"
 
 
 def _all_alike(sizes: np.ndarray) -> np.ndarray:

@@ -69,3 +69,10 @@ def test_ordinary_and_hand_made_bars_pass():
             refuse_untradable(with_prices(BARS.iloc[:200], open=open_, high=close, low=close, close=close))
     for bars in (MINUTES, MINUTES.round(2), BARS, resampled(BARS, "1h"), synthetic_bars(5, edge="trend")):
         refuse_untradable(bars)
+
+
+@pytest.mark.parametrize("timeframe", ["1min", "5min", "30min"])
+def test_a_strong_trend_is_left_to_the_verdict(timeframe):
+    bars = read_bars(synthetic_bars(20, edge="trend"), timeframe=timeframe)
+    del bars.attrs["synthetic"]
+    assert refuse_untradable(bars) is None
