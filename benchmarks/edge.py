@@ -12,11 +12,11 @@ import sys
 import time
 
 import numpy as np
+from kerasrl_fx.experiment.backtest import play
 
 import kerasrl_fx
 from kerasrl_fx import Edge, Strategy
 from kerasrl_fx.experiment import optimum
-from kerasrl_fx.experiment.backtest import play
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.market.statement import profits
 
@@ -105,9 +105,8 @@ def race(library, trials=8):
 
 def peer_trial(module, case, rng, steps=100_000, pauses=10):
     """One random draw of settings. The peer keeps its best checkpoint, judged on the test days themselves."""
-    from stable_baselines3.common.vec_env import DummyVecEnv
-
     from kerasrl_fx.experiment.backtest import _SideBySide
+    from stable_baselines3.common.vec_env import DummyVecEnv
 
     settings = {
         "learning_rate": float(rng.choice([1e-4, 3e-4, 1e-3])),

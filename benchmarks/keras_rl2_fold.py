@@ -7,8 +7,9 @@ import json
 import sys
 import time
 
-import kerasrl_fx
 from kerasrl_fx.experiment.strategies import Strategy
+
+import kerasrl_fx
 from kerasrl_fx.market.market import Market
 
 from rl.agents import DDPGAgent  # isort: skip

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 
-def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     """`value` as a float, if it lies in [low, high]."""
     if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
         span = f" from {low:g} to {high:g}" if high < math.inf else f" of at least {low:g}"
@@ -17,25 +17,44 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     return float(value)
 
 
-def positive(name: str, value: Any) -> float:
-    if number(name, value) <= 0:
+def positive(name: str, value: object) -> float:
+    if (checked := number(name, value)) <= 0:
         raise ValueError(f"{name} must be above zero, not {value!r}.")
-    return float(value)
+    return checked
 
 
-def whole(name: str, value: Any, low: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Real) or not float(value).is_integer() or value < low:
+def whole(name: str, value: object, low: int = 1, high: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, Real) or not float(value).is_integer() or float(value) < low:
         raise ValueError(f"{name} must be a whole number of at least {low}, not {value!r}.")
+    if float(value) > high:
+        raise ValueError(f"{name} may be at most {high:,}, not {int(float(value)):,}.")
     return int(float(value))
 
 
-def one_of(what: str, value: Any, known: Collection[str]) -> str:
+def one_of(what: str, value: object, known: Collection[str]) -> str:
     """`value`, if it is known; otherwise an error that suggests the nearest name."""
     if value not in known:
         close = get_close_matches(str(value), list(known), n=1)
         hint = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(known)}."
         raise ValueError(f"Unknown {what} {value!r}. {hint}")
     return str(value)
+
+
+def converted(name: str, value: object, kind: Any) -> Any:
+    """`value` as the annotated type `kind`, from anything that spells one."""
+    import msgspec
+
+    try:
+        return msgspec.convert(msgspec.to_builtins(value, enc_hook=lambda array: array.tolist()), kind, strict=False)
+    except (msgspec.ValidationError, AttributeError) as error:
+        expected = str(error).removeprefix("Expected ").split(", got")[0].split(" - at")[0].replace("`", "")
+        problem = f"must be {expected}, not" if str(error).startswith("Expected") else "cannot be"
+        raise ValueError(f"{name} {problem} {value!r}.") from error
+
+
+def name_of(code: object) -> str:
+    """What to call a column, a function or an object of the user's."""
+    return code if isinstance(code, str) else str(getattr(code, "__name__", type(code).__name__))
 
 
 def extra(module: str, name: str) -> ModuleType:

@@ -44,6 +44,7 @@ READING: Flags = {
     "tz": (str, _option("The clock of stamps without one: UTC, Asia/Tokyo, NY+7, ...")),
     "timeframe": (str, _option("Resample to this bar size, such as 5min.")),
     "columns": (str, _option("Roles in order (date,open,...) or by header (Last=close,...).")),
+    "simulated": (bool, _option("The prices are made up, so an incredible edge is believed.", "--simulated")),
     "dayfirst": (bool, _option("How to read 01/02/2024.", "--dayfirst/--no-dayfirst")),
 }
 DAYS: Flags = {
@@ -102,7 +103,7 @@ def _print_results(results: Any) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from kerasrl_fx.experiment import report
+    from kerasrl_fx.reporting import report
 
     rows = report.rows(results.document)
     columns = (
@@ -185,7 +186,8 @@ def train(
     """Train on the last days of the data, and save the agent."""
     attached = kerasrl_fx.train(files or None, strategy, out=out, **_given(**options)).attachments
     setup = attached["setup"]
-    print(f"Trained {attached['strategy']} on {setup.pair}, {setup.first_day} to {setup.last_day}. Saved as {out}.")
+    days = f"{setup.first_day} to {setup.last_day}"
+    print(f"Trained {attached['strategy']} on {setup.contract.pair}, {days}. Saved as {out}.")
     if setup.synthetic:
         print(f"These are {setup.synthetic}.")
     if attached["stood_aside"]:

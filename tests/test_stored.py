@@ -55,9 +55,15 @@ def test_a_trader_goes_on():
     assert [trader.step(bar) for _, bar in BARS.iloc[-20:].iterrows()] == RECORD["trader"]["units"]
 
 
-def test_an_unfinished_run_is_completed(tmp_path):
+def test_an_unfinished_run_is_completed(tmp_path, capsys):
     shutil.copytree(V1 / "unfinished-run", tmp_path / "run")
-    results = fx.run(BARS, ["dqn+limited"], out=tmp_path / "run", folds=2, **RUN)
+    results = fx.run(BARS, ["dqn+limited"], out=tmp_path / "run", folds=2, **RUN | {"progress": True})
+    assert "1 of 2 folds are already in the folder" in capsys.readouterr().err
+    assert results.table["net_pnl"].to_dict() == pytest.approx(RECORD["unfinished-run"]["net_pnl"])
+
+
+def test_a_settings_file_repeats_its_run():
+    results = fx.run(BARS, config=V1 / "unfinished-run" / "settings.toml", progress=False)
     assert results.table["net_pnl"].to_dict() == pytest.approx(RECORD["unfinished-run"]["net_pnl"])
 
 

@@ -10,7 +10,7 @@ from kerasrl_fx.storage import storable
 
 _BANDS, _HARMONICS, _VOLATILITY_BARS = 8, 4, 1024
 HISTORY = _VOLATILITY_BARS + 1  # the bars that the default features look at
-DEFAULT_NAMES = (
+_NAMES = (
     *(f"trend_{2**band}_{2 ** (band + 1)}" for band in range(_BANDS)),
     "cost",
     *(f"{wave}_{n}" for n in range(1, _HARMONICS + 1) for wave in ("sin", "cos")),
@@ -19,12 +19,23 @@ _ANGLES = np.outer(np.arange(1440) * 2 * np.pi / 1440, np.arange(1, _HARMONICS +
 _WAVES = np.stack([np.sin(_ANGLES), np.cos(_ANGLES)], axis=2).reshape(1440, -1).astype(np.float32)
 
 
-def default_features(close: np.ndarray, spread: np.ndarray, market_time: np.ndarray) -> np.ndarray:
+def default_names(bar_size: int | None) -> list[str]:
+    """The default features, less the waves that every bar of `bar_size` meets at the same height."""
+    sampled = range(1, _HARMONICS + 1) if bar_size else ()
+    constant = [f"sin_{n}" for n in sampled if 2 * n * (bar_size or 0) % DAY == 0]
+    constant += [f"cos_{n}" for n in sampled if n * (bar_size or 0) % DAY == 0]
+    return [name for name in _NAMES if name not in constant]
+
+
+def default_features(close: np.ndarray, spread: np.ndarray, market_time: np.ndarray, names: list[str]) -> np.ndarray:
     """Differences of moving averages and the spread, both over recent volatility, and the time of day.
 
     Nothing is fitted, so nothing can leak. `market_time` is that of each bar's close.
     """
-    return np.asarray(_default_features(np.rint(close * 1e8).astype(np.int64), spread * 1e8, market_time, _WAVES))
+    prices, waves = np.rint(close * 1e8).astype(np.int64), _WAVES
+    if len(names) < len(_NAMES):
+        waves = _WAVES.compress([name in names for name in _NAMES[_BANDS + 1 :]], axis=1)
+    return np.asarray(_default_features(prices, spread * 1e8, market_time, waves))
 
 
 @numba.njit(cache=True, error_model="numpy")
@@ -52,7 +63,7 @@ def _default_features(price: np.ndarray, spread: np.ndarray, market_time: np.nda
     return table
 
 
-@storable
+@storable("scaling")
 @dataclass(frozen=True)
 class Scaling:
     """Standardises the user's own features. Fit it on training days only."""

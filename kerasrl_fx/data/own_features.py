@@ -88,10 +88,6 @@ def own_features(bars: pd.DataFrame, features: Features, noun: str = "feature") 
     return table.astype(np.float64)
 
 
-def check_no_lookahead(bars: pd.DataFrame, function: FeatureFunction, table: pd.DataFrame) -> None:
-    _recompute_on_fewer_bars(bars, function, "feature", table, int(table.notna().all(axis=1).to_numpy().argmax()))
-
-
 def _recompute_on_fewer_bars(
     bars: pd.DataFrame, function: FeatureFunction, noun: str, table: pd.DataFrame, first: int
 ) -> None:

@@ -31,13 +31,3 @@ def normal_name(pair: str) -> str:
 
 def is_currency(name: str) -> bool:
     return name in _CURRENCIES.split("|")
-
-
-def is_currency_pair(pair: str) -> bool:
-    return bool(re.fullmatch(f"({_CURRENCIES}){{2}}", pair))
-
-
-def pip_size(pair: str) -> float:
-    if not is_currency_pair(pair):
-        raise ValueError(f"The pip size of {pair!r} is not known. Pass pip_size= (--pip-size).")
-    return 0.01 if pair.endswith("JPY") else 0.0001

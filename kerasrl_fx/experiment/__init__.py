@@ -1,1 +1,1 @@
-"""Where agents meet the market: strategies, walk-forward runs, statistics and the report."""
+"""Walking forward: settings, folds, jobs, the run's folder, `run` and `tune`."""

@@ -1,63 +1,79 @@
-"""One job trains one strategy with one seed and trades one fold. Jobs run anywhere, in any order."""
+"""One job trains one strategy with one seed, and trades one fold. It returns decisions, not profits."""
 
-import itertools
-import sys
+import dataclasses
 import threading
-import uuid
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from importlib import import_module
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
-from joblib.externals import loky
 
-from kerasrl_fx import checks
-from kerasrl_fx.compat import startup
-from kerasrl_fx.experiment.backtest import play
-from kerasrl_fx.experiment.folds import Fold
-from kerasrl_fx.experiment.settings import Settings
-from kerasrl_fx.experiment.strategies import Strategy
+from kerasrl_fx.data.features import Scaling
+from kerasrl_fx.experiment.basket import Basket
+from kerasrl_fx.forecast.dips import widening
+from kerasrl_fx.market import broker
 from kerasrl_fx.market.market import Market
+from kerasrl_fx.market.statement import replay
+from kerasrl_fx.reporting.summary import Fold
+from kerasrl_fx.strategies.base import Player, Recipe, State, Training
+from kerasrl_fx.strategies.strategy import Strategy
 
-# Compiled agents and the global random generators belong to the process, and Dask workers have threads.
-_one_at_a_time = threading.Lock()
+_global_random = threading.Lock()
+_caches: dict[int, tuple[str, dict[str, Any]]] = {}  # by thread: whose it is, and what the last fold left
 
 
-Key = tuple[str, int, str]  # a strategy's name, a seed and the first test day
+class Key(NamedTuple):
+    strategy: str
+    seed: int
+    test_from: str
+    pair: str
 
 
-class Job(NamedTuple):
+@dataclass(frozen=True)
+class Carry:
+    """What passes from fold to fold while positions are held overnight."""
+
+    account: np.ndarray = field(default_factory=lambda: np.zeros(0, broker.ACCOUNT))
+    state: State = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Done:
+    """What a job came to on one pair. Profit is worked out later from `lots`, by the one broker."""
+
+    key: Key
+    lots: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int16))  # the decision at each test bar
+    training: Training = field(default_factory=Training)
+    blocked: float | None = None
+    carry: Carry | None = None
+    error: str | None = None
+
+    def agrees_with(self, other: "Done") -> bool:
+        curves = self.training.curve, other.training.curve
+        same_curve = len(curves[0]) == len(curves[1]) and np.allclose(*curves, rtol=1e-6, atol=1e-9)
+        return same_curve and np.array_equal(self.lots, other.lots)
+
+
+@dataclass(frozen=True)
+class Job:
     strategy: Strategy
     seed: int
     fold: Fold
+    pairs: tuple[str, ...]  # several are pooled
+    is_first: bool
+    is_last: bool
+    carries: tuple[Carry, ...] = ()  # for each pair, from the fold before
 
     @property
-    def key(self) -> Key:
-        return self.strategy.name, self.seed, self.fold.test_from
+    def keys(self) -> list[Key]:
+        return [Key(self.strategy.name, self.seed, self.fold.test_from, pair) for pair in self.pairs]
 
+    def after(self, earlier: Sequence[Done]) -> "Job":
+        return dataclasses.replace(self, carries=tuple(each.carry or Carry() for each in earlier))
 
-@dataclass
-class Done:
-    """What a job came to. Profit is worked out later from `lots`, by the one broker."""
-
-    key: Key
-    lots: Sequence[int] = ()  # the decision at each bar of the test days
-    curve: list[float] = field(default_factory=list)
-    stood_aside: bool | None = None
-    blocked: float | None = None  # the share of test decisions at which a limit bound
-    error: str | None = None
-
-
-Outcomes = dict[Key, Done]
-
-
-def all_jobs(settings: Settings, folds: list[Fold]) -> list[Job]:
-    """Strategy by strategy, so that a worker compiles each only once."""
-    return list(itertools.starmap(Job, itertools.product(settings.strategies, settings.walk.all_seeds, folds)))
+    def failed(self, error: str) -> list[Done]:
+        return [Done(key, error=error) for key in self.keys]
 
 
 def fold_seed(seed: int, fold: Fold) -> int:
@@ -65,65 +81,82 @@ def fold_seed(seed: int, fold: Fold) -> int:
     return int(np.random.SeedSequence([seed, int(fold.test_from.replace("-", ""))]).generate_state(1)[0])
 
 
-def work(job: Job, market: Market, run_id: str, owns_process: bool) -> Done:
-    with _one_at_a_time:
-        if owns_process and "tensorflow" not in sys.modules:
-            startup.configure_tensorflow(threads=1)
-        import_module("kerasrl_fx.agents")  # the wrong Keras is an error of the run, not of a fold
-        seed, before = fold_seed(job.seed, job.fold), np.random.get_state()
-        np.random.seed(seed)  # for a user's policy
+def fold_market(market: Market, fold: Fold, is_first: bool) -> Market | None:
+    """A fold's test days, if the pair has any. Held overnight, they begin where the fold before ended."""
+    dates = market.dates
+    if not ((dates >= np.datetime64(fold.test_from)) & (dates <= np.datetime64(fold.test_to))).any():
+        return None
+    return market.between(fold.test_from, fold.test_to, from_last_close=market.is_one_episode and not is_first)
+
+
+def trained(recipe: Recipe, markets: Sequence[Market], seed: int) -> list[tuple[Player, Scaling | None]]:
+    """A player for each market, with the scaling of the user's features that it must be shown them in."""
+    scalings = [None if each.features is None else Scaling.fit(each.table[each.first_ready :]) for each in markets]
+    if recipe.entry.seconds:
+        markets = [
+            scaled(each.widened(widening(each)), scaling) for each, scaling in zip(markets, scalings, strict=True)
+        ]
+    with _seeded(seed) if recipe.code or markets[0].reward else nullcontext():
+        if len(markets) > 1 and recipe.entry.pool:
+            return list(zip(recipe.entry.pool(recipe, markets, seed), scalings, strict=True))
+        return [(recipe.train(each, seed), scaling) for each, scaling in zip(markets, scalings, strict=True)]
+
+
+def scaled(market: Market, scaling: Scaling | None) -> Market:
+    return market if scaling is None else market.replace(table=scaling(market.table))
+
+
+def work(job: Job, basket: Basket, run_id: str) -> list[Done]:
+    """A fold that fails is reported. What would fail in every fold, as a rule or an import does, is an error."""
+    try:
+        return _train_and_trade(job, basket, f"{run_id} {job.strategy.name}")
+    except Exception as error:
+        if isinstance(error, ImportError) or not job.strategy.entry.refits:
+            raise
+        return job.failed(f"{type(error).__name__}: {error}")
+
+
+def forget() -> None:
+    """Let go of what the last folds left for the next."""
+    _caches.clear()
+
+
+def _train_and_trade(job: Job, basket: Basket, owner: str) -> list[Done]:
+    thread, fold, seed = threading.get_ident(), job.fold, fold_seed(job.seed, job.fold)
+    if job.strategy.entry.seconds and _caches.get(thread, ("",))[0] != owner:
+        _caches[thread] = owner, {}
+    recipe = dataclasses.replace(job.strategy.recipe, cache=_caches[thread][1] if job.strategy.entry.seconds else None)
+    legs = [basket.legs[pair] for pair in job.pairs]
+    players = trained(recipe, [leg.market.between(fold.train_from, fold.train_to) for leg in legs], seed)
+    carries, done = job.carries or [Carry()] * len(legs), []
+    for key, leg, (player, scaling), carry in zip(job.keys, legs, players, carries, strict=True):
+        test = fold_market(leg.traded, fold, job.is_first)
+        if test is None or carry.account["ruined"].any():
+            done.append(Done(key, training=player.training, carry=carry))
+            continue
+        with _seeded(seed) if recipe.code else nullcontext():
+            done.append(_trade(job, key, player, scaled(test, scaling), carry))
+    return done
+
+
+def _trade(job: Job, key: Key, player: Player, test: Market, carry: Carry) -> Done:
+    if not test.is_one_episode or (job.is_first and job.is_last):
+        play = player.play(test)
+        return Done(key, play.lots.astype(np.int16), player.training, play.blocked)
+    rules = dataclasses.replace(test.rules, close_at_end=test.rules.close_at_end and job.is_last)
+    test = test.replace(opening=carry.account, rules=rules)
+    play = player.play(test, carry.state)
+    carry = Carry(replay(test, play.lots).account, play.state or {})
+    return Done(key, play.lots.astype(np.int16), player.training, play.blocked, carry)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """For the user's code, which may draw from NumPy's global generator."""
+    with _global_random:
+        before = np.random.get_state()
+        np.random.seed(seed)
         try:
-            return _train_and_trade(job, market, seed, run_id)
-        except Exception as error:
-            return Done(job.key, error=f"{type(error).__name__}: {error}")
+            yield
         finally:
             np.random.set_state(before)
-
-
-def _train_and_trade(job: Job, market: Market, seed: int, run_id: str) -> Done:
-    from kerasrl_fx.experiment import training
-    from kerasrl_fx.policies.decider import is_limit, nest
-
-    strategy, fold, most = job.strategy, job.fold, market.rules.max_lots
-    trained = training.fit(strategy, market.between(fold.train_from, fold.train_to), seed, f"{run_id} {strategy.name}")
-    test = market.between(fold.test_from, fold.test_to).scaled(trained.scaling)
-    if trained.stood_aside:
-        return Done(job.key, [0] * len(test.tape), trained.curve, stood_aside=True)
-    actions = play(trained.agent, test, test.episodes)
-    lots = np.rint(actions.clip(-1, 1) * most) if strategy.continuous else actions - most
-    blocked = max((limit.metrics[0] for limit in nest(trained.agent.policy) if is_limit(limit)), default=None)
-    return Done(job.key, lots.astype(int).tolist(), trained.curve, trained.stood_aside, blocked)
-
-
-@dataclass(frozen=True)
-class Workers:
-    """Where jobs run: in this process, in `count` others (-1: one a core), or on the Dask cluster at `dask`."""
-
-    count: int = 1
-    dask: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.count != -1:
-            checks.whole("jobs", self.count)
-
-    def work_all(self, jobs: list[Job], market: Market) -> Iterator[Done]:
-        """Yields each job's outcome as it finishes."""
-        startup.release_memory()  # the reader is done
-        with ExitStack() as stack:
-            # joblib replaces a worker that has grown, as one does when it compiles the next strategy. No job is lost.
-            stack.enter_context(warnings.catch_warnings())
-            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-            if self.dask:
-                distributed = checks.extra("distributed", "dask")
-                stack.enter_context(distributed.Client(self.dask, timeout=15))
-                stack.enter_context(joblib.parallel_config("dask", scatter=[market], wait_for_workers_timeout=60))
-            count = -1 if self.dask else min(joblib.effective_n_jobs(self.count), len(jobs))
-            parallel = joblib.Parallel(count, return_as="generator_unordered", batch_size=1)
-            run_id = uuid.uuid4().hex
-            yield from parallel(joblib.delayed(work)(job, market, run_id, count != 1) for job in jobs)
-
-    def dismiss(self) -> None:
-        """Give back the memory that training took. joblib would keep its idle workers, at over 1 GB each."""
-        if self.count != 1 and not self.dask:
-            loky.get_reusable_executor(reuse=True).shutdown()
-        startup.release_memory()

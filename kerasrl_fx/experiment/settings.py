@@ -5,28 +5,38 @@ import datetime
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, get_type_hints
 
 import msgspec
-import numpy as np
 import pandas as pd
 from charset_normalizer import from_bytes
 
 from kerasrl_fx import checks
-from kerasrl_fx.data.readers.reader import as_bars
+from kerasrl_fx.data.own_features import Features
 from kerasrl_fx.data.readers.table import ENCODINGS
-from kerasrl_fx.data.synthetic import Edge, synthetic_bars
-from kerasrl_fx.experiment.strategies import BASELINES, DEFAULT_STRATEGIES, MAIN_STRATEGY, Learning, Strategy
+from kerasrl_fx.data.synthetic import Edge
+from kerasrl_fx.experiment.contenders import Sources, Variant, key_of, swept, variants
+from kerasrl_fx.experiment.folds import Walk
+from kerasrl_fx.experiment.plugin import FROM_PYTHON, Plugin
+from kerasrl_fx.market.market import Reward
 from kerasrl_fx.market.rules import Rules
-from kerasrl_fx.storage import PathLike, as_text
+from kerasrl_fx.storage import PathLike, Stored, as_text
+from kerasrl_fx.storage.documents import FORMAT_VERSION
+from kerasrl_fx.storage.migrations import settings_from_version_1
+from kerasrl_fx.strategies.baselines import BASELINES
+from kerasrl_fx.strategies.catalogue import DEFAULT_STRATEGIES, MAIN_STRATEGY, SETTINGS
+from kerasrl_fx.strategies.strategy import Strategy
 
-Tables = dict[str, dict[str, Any]]
+Tables = dict[str, Stored]
+Bars = PathLike | pd.DataFrame | Iterable[PathLike | pd.DataFrame] | Mapping[str, pd.DataFrame]
+Strategies = Sequence[str | Strategy] | str | Strategy
 PRESETS: dict[str, Tables] = {
     # A published DDPG trial: order sizes, no caps, positions left open, stable-baselines' settings.
     "reference": {
-        "run": {"strategies": ["ddpg"]},
+        "run": {"strategies": ["ddpg"], "train_days": 10, "test_days": 1, "folds": 6},
         "account": {"action_mode": "order", "leverage": math.inf, "close_at_end": False},
         "learning": {
             "hidden": [64, 64], "learning_rate": 1e-3, "actor_share": 0.1, "target_model_update": 0.001, "gamma": 0.99,
@@ -34,29 +44,7 @@ PRESETS: dict[str, Tables] = {
         },
     }
 }  # fmt: skip
-
-
-@dataclass(frozen=True)
-class Walk:
-    """Which days are tested, and on which each fold trains."""
-
-    train_days: int = 10
-    test_days: int = 1
-    folds: int | Literal["all"] | None = None  # None: the last six, or all between the two dates
-    expanding: bool = False  # train on every earlier day, not only the last `train_days`
-    from_day: datetime.date | None = None
-    to_day: datetime.date | None = None
-    seed: int = 0
-    seeds: int = 1
-
-    def __post_init__(self) -> None:
-        for name in ("train_days", "test_days", "seeds", *(["folds"] if isinstance(self.folds, int) else [])):
-            checks.whole(name, getattr(self, name))
-        checks.whole("seed", self.seed, low=0)
-
-    @property
-    def all_seeds(self) -> range:
-        return range(self.seed, self.seed + self.seeds)
+_SYNTHETIC = ("edge", "edge_strength", "market_seed")
 
 
 @dataclass(frozen=True)
@@ -70,181 +58,155 @@ class Data:
     timeframe: str | None = None
     columns: dict[str, str] | list[str] | None = None
     dayfirst: bool | None = None
+    simulated: bool = False
+    constant_features: bool = False
     edge: str = "trend"
     edge_strength: float = 0.2
     market_seed: int = 0
 
-    def __post_init__(self) -> None:
-        self._edge()  # a misspelling is an error with files too
+    @property
+    def is_synthetic(self) -> bool:
+        return not (self.files or self.from_python)
 
-    def _edge(self) -> Edge | None:
+    @property
+    def planted(self) -> Edge | None:
         return None if self.edge == "none" else Edge(self.edge, self.edge_strength)
 
-    def bars(self, frame: pd.DataFrame | None, days: int) -> pd.DataFrame:
-        options: dict[str, Any] = {
-            name: getattr(self, name) for name in ("pair", "tz", "timeframe", "columns", "dayfirst")
-        }
-        if frame is None and not self.files:
-            if self.from_python:
-                raise ValueError("These settings are from a run on a DataFrame. Give the bars again.")
-            frame = synthetic_bars(days, seed=self.market_seed, edge=self._edge())
-        return as_bars(self.files if frame is None else frame, **options)
 
-
-_SECTIONS: dict[str, Any] = {"run": Walk, "data": Data, "account": Rules, "learning": Learning}
+# Each table's settings with their types. None stands for what may be code or a table from Python.
+_SECTIONS: Tables = {
+    "run": get_type_hints(Walk, include_extras=True) | {"strategies": None, "benchmark": None},
+    "data": get_type_hints(Data) | {"features": None},
+    "account": get_type_hints(Rules) | {"overnight": bool, "currency": str, "rates": None},
+    "learning": dict.fromkeys((*SETTINGS, "model", "critic", "policy", "reward")),
+}
+_HOMES = {key: section for section, table in _SECTIONS.items() for key in table}
 
 
 @dataclass(frozen=True)
 class Settings:
-    walk: Walk = field(default_factory=Walk)
-    data: Data = field(default_factory=Data)
-    account: Rules = field(default_factory=Rules)
-    strategies: tuple[Strategy, ...] = ()
+    walk: Walk
+    data: Data
+    account: Stored  # as given: the market fills in the rest
+    strategies: tuple[Strategy, ...]  # a setting that lists values is swept
+    features: Features
+    reward: Reward | None
+    plugin: Plugin
 
     @classmethod
     def gather(
         cls,
-        files: Any = None,
-        strategies: Sequence[str | Strategy] | str | Strategy | None = None,
+        bars: Bars | None = None,
+        strategies: Strategies | None = None,
         config: PathLike | None = None,
         preset: str | None = None,
+        plugin: PathLike | Iterable[PathLike] | None = None,
         default_strategies: Sequence[str] = DEFAULT_STRATEGIES,
         **options: Any,
     ) -> "Settings":
         """Keyword arguments override the file, which overrides the preset. None means not given."""
-        tables: Tables = defaultdict(dict)
-        if preset:
-            _overlay(tables, PRESETS[checks.one_of("preset", preset, PRESETS)])
-        if config:
-            _overlay(tables, _read_toml(config))
-        given = _by_section(options | _source(files))
-        listed = tables["run"].pop("strategies", default_strategies)
-        data, account = (_build(name, tables[name] | given[name]) for name in ("data", "account"))
-        one_episode = {} if account.episode_days == "all" else {"test_days": account.episode_days}
-        walk = _build("run", one_episode | tables["run"] | given["run"])
-        own_tables = {_in_any_order(name): table for name, table in tables["strategy"].items()}
-
-        def settled(strategy: Strategy) -> Strategy:
-            from_file = tables["learning"] | own_tables.get(_in_any_order(strategy.name), {})
-            values = strategy.defaults() | from_file | given["learning"] | dict(strategy.settings)
-            return strategy.with_settings(dataclasses.asdict(_build("learning", values)))
-
-        chosen = tuple(map(settled, _learners(listed if strategies is None else strategies)))
-        for name in set(tables["strategy"]) - {strategy.name for strategy in chosen}:
-            Strategy(name)  # a misspelling would otherwise be ignored
-            _build("learning", tables["strategy"][name])
-        return cls(walk, data, account, chosen)
-
-    def __post_init__(self) -> None:
-        if self.account.episode_days != "all" and self.account.episode_days > self.walk.test_days:
-            raise ValueError(
-                f"An episode of {self.account.episode_days} days does not fit into test_days={self.walk.test_days}."
-            )
-        names = [*(strategy.name for strategy in self.strategies), *BASELINES, "optimum"]
-        for strategy in self.strategies:
-            if names.count(strategy.name) > 1:
-                raise ValueError(f"The strategy name {strategy.name!r} is used twice. Give each its own.")
-            if self.account.action_mode == "order" and {"limited", "stepped"} & strategy.parts:
-                raise ValueError(
-                    f"{strategy.name}: limits are about positions, and cannot be mixed with order-size actions."
-                )
-
-    def only_strategy(self, command: str) -> Strategy:
-        if len(self.strategies) != 1:
-            raise ValueError(f"{command} takes one strategy that learns, such as {MAIN_STRATEGY}.")
-        return self.strategies[0]
-
-    def as_dict(self) -> dict[str, Any]:
-        """In the layout of the TOML file, with every default spelt out."""
-
-        def table(section: Any) -> dict[str, Any]:
-            return {
-                key: value
-                for key, value in msgspec.to_builtins(dataclasses.asdict(section)).items()
-                if value is not None
-            }
-
-        return {
-            "run": {"strategies": [strategy.name for strategy in self.strategies], **table(self.walk)},
-            "data": table(dataclasses.replace(self.data, files=tuple(map(as_text, self.data.files)))),
-            "account": table(self.account),
-            "strategy": {strategy.name: table(strategy.learning) for strategy in self.strategies},
-        }
-
-    def as_toml(self) -> str:
-        return (
-            "# Repeat this run: kerasrl-fx run --config settings.toml\n\n"
-            + msgspec.toml.encode(self.as_dict()).decode()
+        presets = defaultdict(dict, PRESETS[checks.one_of("preset", preset, PRESETS)] if preset else {})
+        file, is_old = _read_toml(config) if config else (defaultdict(dict), False)
+        given, code = _by_section(options | _source(bars)), Plugin(listed(plugin or []))
+        walk, data, account = (presets[name] | file[name] | given[name] for name in ("run", "data", "account"))
+        names = listed(walk.pop("strategies", default_strategies))
+        chosen, benchmark = names if strategies is None else listed(strategies), walk.pop("benchmark", None)
+        if benchmark is not None and key_of(_name(benchmark)) not in {key_of(_name(each)) for each in chosen}:
+            chosen = [*chosen, benchmark]
+        from_file = file["learning"].pop("reward", None)
+        reward = code.code("reward", given["learning"].pop("reward", from_file))
+        features = code.code("features", data.pop("features", None), may_be_column=True)
+        sources = Sources(presets["learning"], file["learning"], file["strategy"], given["learning"], code, is_old)
+        if (data.get("files") or data.get("from_python")) and (
+            idle := set(_SYNTHETIC) & set(given["data"] if bars is not None else data)
+        ):
+            raise ValueError(f"{min(idle)} shapes the synthetic market, which is not used when you give bars.")
+        if is_old and "overnight" in given["account"]:
+            account.pop("episode_days", None)
+        return cls(
+            Walk(**_checked("run", walk), benchmark=benchmark and _name(benchmark)),
+            Data(**_checked("data", data)),
+            _checked("account", account),
+            sources.choose(chosen, listed(file["run"].get("strategies", []))),
+            features,
+            reward,
+            code,
         )
 
+    def __post_init__(self) -> None:
+        _ = self.data.planted
+        if self.episode_days > (self.walk.test_days or math.inf):
+            raise ValueError(
+                f"An episode of {self.episode_days} days does not fit into test_days={self.walk.test_days}."
+            )
+        names = [*(each.strategy.recipe.name for each in self.variants), *BASELINES, "optimum"]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"The strategy name {name!r} is used twice. Give each its own.")
+        if self.walk.benchmark and self.benchmark is None:
+            raise ValueError(f"The benchmark {self.walk.benchmark} has variants. Give it one value of each setting.")
 
-def _overlay(tables: Tables, layer: Tables) -> None:
-    for name, table in layer.items():
-        tables[name] |= table
+    @cached_property
+    def variants(self) -> list[Variant]:
+        return [variant for strategy in self.strategies for variant in variants(strategy)]
+
+    @property
+    def benchmark(self) -> str | None:
+        """Its name in the results."""
+        names = [*(each.strategy.name for each in self.variants), *BASELINES]
+        return next((name for name in names if key_of(name) == key_of(self.walk.benchmark or "")), None)
+
+    @property
+    def episode_days(self) -> int:
+        """What a fold must hold at the least."""
+        days = self.account.get("episode_days")
+        return days if isinstance(days, int) else 1
+
+    @property
+    def seconds_a_fold(self) -> float:
+        return sum(each.strategy.entry.seconds for each in self.variants) * self.walk.seeds
+
+    def only_strategy(self, command: str) -> Strategy:
+        if len(self.variants) != 1:
+            raise ValueError(f"{command} takes one strategy, such as {MAIN_STRATEGY}, and one value of each setting.")
+        return self.variants[0].strategy
+
+    def as_dict(self, rules: Sequence[Rules]) -> Tables:
+        """In the layout of the TOML file, with every default spelt out that all the pairs' `rules` share."""
+        data = vars(self.data) | {"files": [*map(as_text, self.data.files)]}
+        data |= {} if self.data.is_synthetic else dict.fromkeys(_SYNTHETIC)
+        shared = {key: value for key, value in vars(rules[0]).items() if all(vars(r)[key] == value for r in rules)}
+        given = {key: FROM_PYTHON if _is_table(value) else value for key, value in self.account.items()}
+        named = {"features": self.features, "reward": self.reward}
+        code = {role: None if each is None else self.plugin.name(each) for role, each in named.items()}
+        tables = {
+            "run": {"strategies": [each.name for each in self.strategies], **vars(self.walk)},
+            "data": data | {"features": code["features"]},
+            "account": shared | given,
+            "learning": {"reward": code["reward"]},
+            "strategy": {each.name: self._table(each) for each in self.strategies},
+        }
+        plain: Tables = msgspec.to_builtins(tables)
+        return {name: {key: each for key, each in table.items() if each is not None} for name, table in plain.items()}
+
+    def _table(self, strategy: Strategy) -> Stored:
+        values = {name: swept(name, value) for name, value in (strategy.defaults | dict(strategy.settings)).items()}
+        return {
+            **({} if strategy.name == strategy.spec else {"spec": strategy.spec}),
+            **{role: self.plugin.name(code) for role, code in strategy.code.items()},
+            **{name: each if len(each) > 1 else each[0] for name, each in values.items()},
+        }
+
+    def with_walk(self, walk: Walk) -> "Settings":
+        return dataclasses.replace(self, walk=walk)
 
 
-def _in_any_order(name: str) -> tuple[str, ...]:
-    return tuple(sorted(name.split("+")))
+def as_toml(tables: Tables) -> str:
+    document = msgspec.toml.encode({"format_version": FORMAT_VERSION, **tables}).decode()
+    return f"# Repeat this run: kerasrl-fx run --config settings.toml\n\n{document}"
 
 
-def _by_section(options: Mapping[str, Any]) -> Tables:
-    tables: Tables = defaultdict(dict)
-    for key, value in options.items():
-        if value is not None:
-            tables[_section_of(key)][key] = value
-    return tables
-
-
-def _source(files: Any) -> dict[str, Any]:
-    """The settings that say where the bars come from."""
-    if files is None:
-        return {}
-    if isinstance(files, pd.DataFrame):
-        return {"files": [], "from_python": True}
-    return {"files": _absolute(files, Path()), "from_python": False}
-
-
-def _absolute(files: Any, folder: Path) -> list[str]:
-    return [str((folder / Path(str(file)).expanduser()).absolute()) for file in _listed(files)]
-
-
-def _learners(strategies: Any) -> list[Strategy]:
-    """Baselines may be listed, but every run has them anyway."""
-    learners = [each for each in _listed(strategies) if each not in BASELINES]
-    return [each if isinstance(each, Strategy) else Strategy(str(each)) for each in learners]
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-
-
-def _fields(section: str) -> list[str]:
-    return [each.name for each in dataclasses.fields(_SECTIONS[section])]
-
-
-def _section_of(key: str) -> str:
-    homes = {name: section for section in _SECTIONS for name in _fields(section)}
-    return homes[checks.one_of("setting", key, homes)]
-
-
-def _build(section: str, values: Mapping[str, Any]) -> Any:
-    for key in values:
-        if _section_of(key) != section:
-            raise ValueError(f"The setting {key!r} belongs under [{_section_of(key)}], not [{section}].")
-    plain = {key: _plain(key, value) for key, value in values.items()}
-    try:
-        return msgspec.convert(plain, _SECTIONS[section], strict=False)
-    except msgspec.ValidationError as error:
-        raise ValueError(f"Bad setting under [{section}]: {str(error).replace('$.', '')}") from error
-
-
-def _plain(key: str, value: Any) -> Any:
-    if key in ("from_day", "to_day"):
-        return day(value).isoformat()
-    return value.item() if isinstance(value, np.generic) else value
-
-
-def day(value: Any) -> datetime.date:
+def day(value: object) -> datetime.date:
     """A date, written year first so that day and month cannot be confused."""
     try:
         return pd.to_datetime(str(value), format="ISO8601").date()
@@ -252,20 +214,79 @@ def day(value: Any) -> datetime.date:
         raise ValueError(f"{value!r} is not a date. Write it as 2019-06-30.") from error
 
 
-def _read_toml(path: PathLike) -> dict[str, Any]:
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | pd.DataFrame) else [value]
+
+
+def _name(strategy: str | Strategy) -> str:
+    return strategy.name if isinstance(strategy, Strategy) else str(strategy)
+
+
+def _is_table(value: object) -> bool:
+    return isinstance(value, pd.Series | pd.DataFrame)
+
+
+def _by_section(options: Mapping[str, object]) -> Tables:
+    tables: Tables = defaultdict(dict)
+    for key, value in options.items():
+        if value is not None:
+            tables[_HOMES[checks.one_of("setting", key, _HOMES)]][key] = value
+    return tables
+
+
+def _source(bars: Bars | None) -> Stored:
+    """The settings that say where the bars come from."""
+    if bars is None:
+        return {}
+    if isinstance(bars, Mapping) or any(map(_is_table, listed(bars))):
+        return {"files": [], "from_python": True}
+    return {"files": _absolute(bars, Path()), "from_python": False}
+
+
+def _absolute(files: object, folder: Path) -> list[str]:
+    return [str((folder / Path(str(file)).expanduser()).absolute()) for file in listed(files)]
+
+
+def _checked(section: str, values: Stored) -> Stored:
+    def one(key: str, value: object) -> object:
+        if _is_table(value):
+            return value
+        if isinstance(value, str) and value == FROM_PYTHON:
+            return Plugin().code(key, value)
+        if key == "rates":
+            return _absolute(value, Path())[0]
+        if isinstance(value, list) and key not in ("files", "columns"):
+            raise ValueError(f"{key} takes one value. Only a strategy's own settings can be swept.")
+        value = day(value).isoformat() if key in ("from_day", "to_day") else value
+        return checks.converted(key, value, _SECTIONS[section][key])
+
+    return {key: one(key, value) for key, value in values.items()}
+
+
+def _read_toml(path: PathLike) -> tuple[Tables, bool]:
+    """Its tables, and whether release 0.1.0 wrote it."""
     text = str(from_bytes(Path(path).read_bytes(), cp_isolation=ENCODINGS, threshold=1.0).best())
     try:
         document = msgspec.toml.decode(text)
     except msgspec.DecodeError as error:
         raise ValueError(f"{path} is not valid TOML: {error}") from error
-    tables: dict[str, Any] = {}
-    for key, value in document.items():
-        if isinstance(value, dict) and key != "columns":
-            tables.setdefault(checks.one_of("section", key, [*_SECTIONS, "strategy"]), {}).update(value)
+    version = document.pop("format_version", None)
+    if version not in (None, FORMAT_VERSION):
+        raise ValueError(f"{path} has format version {version}, which this release cannot read. Upgrade kerasrl_fx.")
+    tables: Tables = defaultdict(dict)
+    for name, table in document.items():
+        if isinstance(table, dict) and name != "columns":
+            tables[checks.one_of("section", name, [*_SECTIONS, "strategy"])] |= table
         else:  # a setting above every section
-            tables.setdefault("run" if key == "strategies" else _section_of(key), {})[key] = value
-    if not all(isinstance(table, dict) for table in tables.get("strategy", {}).values()):
+            tables[_HOMES[checks.one_of("setting", name, _HOMES)]][name] = table
+    for section, key in ((name, key) for name in _SECTIONS for key in tables[name]):
+        if (home := _HOMES[checks.one_of("setting", key, _HOMES)]) != section:
+            raise ValueError(f"The setting {key!r} belongs under [{home}], not [{section}].")
+    if not all(isinstance(table, dict) for table in tables["strategy"].values()):
         raise ValueError(f'{path}: one strategy\'s settings go under a heading such as [strategy."dqn+limited"].')
-    if files := tables.get("data", {}).get("files"):
+    if files := tables["data"].get("files"):
         tables["data"]["files"] = _absolute(files, Path(path).parent)
-    return tables
+    if tables["account"].get("rates", FROM_PYTHON) != FROM_PYTHON:
+        tables["account"]["rates"] = _absolute(tables["account"]["rates"], Path(path).parent)[0]
+    is_old = version is None and "from_python" in tables["data"]
+    return defaultdict(dict, settings_from_version_1(tables) if is_old else tables), is_old

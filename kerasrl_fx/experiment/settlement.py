@@ -1,63 +1,167 @@
-"""Turns the decisions of folds and baselines into statements over the test days."""
+"""Turns the folds' decisions into statements over all the test days, and adds those up over seeds and pairs."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
+import pandas as pd
 
-from kerasrl_fx.data import clock
-from kerasrl_fx.experiment.folds import Fold
-from kerasrl_fx.experiment.jobs import Done, fold_seed
-from kerasrl_fx.market.market import Market
-from kerasrl_fx.market.statement import Statement, settle
+from kerasrl_fx.experiment.basket import Leg
+from kerasrl_fx.experiment.jobs import Done, Key, fold_market
+from kerasrl_fx.experiment.plan import Plan
+from kerasrl_fx.market.statement import Statement, max_drawdown, sharpe
+from kerasrl_fx.reporting.summary import Fold
+from kerasrl_fx.strategies.strategy import Strategy
+
+_SUMMED = ("net_pnl", "realised_pnl", "costs", "spread_cost", "swap", "trades", "capital")
+
+
+class PairDays:
+    """One pair's test days, with where each fold's bars lie among them."""
+
+    def __init__(self, leg: Leg, folds: Sequence[Fold]) -> None:
+        self.market = leg.traded.between(folds[0].test_from, folds[-1].test_to)
+        self._rate = leg.rate(self.market)
+        self._places: dict[Fold, tuple[int, np.ndarray] | None] = {}
+        self._first_day = folds[0].test_from
+
+    def statement(self, decided: Iterable[tuple[Fold, Done]]) -> Statement | None:
+        """Of the folds that did not fail, if there are any."""
+        lots, episodes = np.zeros(len(self.market.tape), np.int16), []
+        for fold, done in decided:
+            if not done.error and (place := self._place(fold)):
+                # Nothing is decided at a fold's last bar, which overnight is the next fold's first.
+                lots[place[0] : place[0] + len(done.lots[:-1])] = done.lots[:-1]
+                episodes.append(place[0] + place[1])
+        if not episodes:
+            return None
+        spans = np.concatenate(episodes)
+        spans = np.array([[spans[0, 0], spans[-1, 1]]]) if self.market.is_one_episode else spans
+        return Statement(self.market.replace(episodes=spans), lots, rate=self._rate)
+
+    def _place(self, fold: Fold) -> tuple[int, np.ndarray] | None:
+        if fold not in self._places:
+            part = fold_market(self.market, fold, fold.test_from == self._first_day)
+            self._places[fold] = (int(self.market.times.searchsorted(part.times[0])), part.episodes) if part else None
+        return self._places[fold]
+
+
+@dataclass
+class Account:
+    """One strategy's money on one pair or on all. Tables have a row for each seed, and NaN for a failed fold."""
+
+    net: np.ndarray  # (seeds, days)
+    realised: np.ndarray
+    metrics: pd.DataFrame
+    swing: np.ndarray  # at each test bar, as a mean over seeds
 
 
 class Settlement:
-    """Where each fold's test bars lie in the whole market."""
+    def __init__(self, plan: Plan, done: Mapping[Key, Done]) -> None:
+        self._plan, self._done = plan, done
+        self.pairs = {pair: PairDays(leg, plan.folds) for pair, leg in plan.basket.legs.items()}
+        self.dates = pd.DatetimeIndex(reduce(np.union1d, (each.market.dates for each in self.pairs.values())))
+        self._times = reduce(_merged, (each.market.times for each in self.pairs.values()))
 
-    def __init__(self, market: Market, folds: list[Fold]) -> None:
-        self.market, self.folds = market, folds
-        self.starts, self.episodes = {}, {}
-        for fold in folds:
-            test = market.between(fold.test_from, fold.test_to)
-            self.starts[fold.test_from] = start = int(np.searchsorted(market.times, test.times[0]))
-            self.episodes[fold.test_from] = test.episodes + start
-        self.all_episodes = self._episodes_of(self.episodes)
+    def decided(self, strategy: Strategy, seed: int, pair: str) -> list[tuple[Fold, Done]]:
+        folds = self._plan.folds_of(strategy)
+        return [(fold, self._done[Key(strategy.name, seed, fold.test_from, pair)]) for fold in folds]
 
-    def _episodes_of(self, days: Iterable[str]) -> np.ndarray:
-        """On daily bars, positions pass from fold to fold. Closing between them would dodge swap, and reopening
-        at the next open would collect the rollover dip."""
-        episodes = np.concatenate([self.episodes[day] for day in days])
-        if self.market.bar_size < clock.DAY:
-            return episodes
-        apart = episodes[1:, 0] != episodes[:-1, 1]
-        return np.stack([episodes[np.append(True, apart), 0], episodes[np.append(apart, True), 1]], axis=1)
+    def statement(self, strategy: Strategy, seed: int, pair: str) -> Statement | None:
+        return self.pairs[pair].statement(self.decided(strategy, seed, pair))
 
-    def settle(self, lots: np.ndarray, episodes: np.ndarray | None = None) -> Statement:
-        episodes = self.all_episodes if episodes is None else episodes
-        return settle(self.market, lots + self.market.rules.max_lots, False, episodes)
+    def settle(
+        self, strategy: Strategy, keep: Callable[[str, int, str, Statement], None]
+    ) -> tuple[Account, dict[str, Account]]:
+        """The whole, and each pair's. A year's statement takes 15 MB, so each is only shown to `keep`."""
+        seeds, is_basket = self._plan.seeds(strategy), len(self.pairs) > 1
+        accounts = {pair: self._blank(len(seeds), len(each.market.tape)) for pair, each in self.pairs.items()}
+        whole = self._blank(len(seeds), len(self._times) * is_basket)
+        for row, seed in enumerate(seeds):
+            path = np.zeros(len(whole.swing))
+            for pair, account in accounts.items():
+                statement = self.statement(strategy, seed, pair)
+                for fold, done in self.decided(strategy, seed, pair):
+                    if done.error:
+                        failed = self.dates.slice_indexer(fold.test_from, fold.test_to)
+                        account.net[row, failed] = account.realised[row, failed] = np.nan
+                if statement is None:
+                    continue
+                keep(strategy.name, seed, pair, statement)
+                self._enter(account, row, statement)
+                if is_basket:
+                    places = np.searchsorted(self._times, statement.market.times)
+                    path[places] += statement.record.pnl
+                    whole.swing[places] += statement.record.swing / len(seeds)
+            if is_basket:
+                self._add_up(whole, list(accounts.values()), row, path)
+        return whole if is_basket else accounts[pair], accounts
 
-    def settle_folds(self, folds: list[Done]) -> Statement | None:
-        """The statement of the folds that did not fail, if there are any."""
-        lots, days = np.zeros(len(self.market.tape)), sorted(each.key[2] for each in folds if not each.error)
-        for done in folds:
-            # Nothing is decided at a fold's last bar, which on daily bars is the next fold's first.
-            start, decisions = self.starts[done.key[2]], done.lots[:-1]
-            lots[start : start + len(decisions)] = decisions
-        return self.settle(lots, self._episodes_of(days)) if days else None
+    def _blank(self, seeds: int, bars: int) -> Account:
+        names = [*_SUMMED, "max_drawdown", "sharpe", "turnover", "hit_rate", "break_even_spread_pips", "closes"]
+        daily = np.zeros((2, seeds, len(self.dates)))
+        return Account(daily[0], daily[1], pd.DataFrame(np.nan, range(seeds), names), np.zeros(bars, np.float32))
 
-    def baseline(self, name: str, seed: int) -> Statement:
-        rules, lots = self.market.rules, np.zeros(len(self.market.tape))
-        if name == "buy-and-hold":
-            first_fills = np.flatnonzero(self.market.tape["tradable"][1:])
-            buys = (
-                first_fills[np.searchsorted(first_fills, self.all_episodes[:, 0])]
-                if rules.action_mode == "order"
-                else slice(None)
-            )
-            lots[buys] = rules.max_lots
-        for fold in self.folds if name == "random" else ():
-            span = slice(self.starts[fold.test_from], self.episodes[fold.test_from][-1, 1])
-            lots[span] = np.random.default_rng(fold_seed(seed, fold)).integers(
-                -rules.max_lots, rules.max_lots + 1, len(lots[span])
-            )
-        return self.settle(lots)
+    def _enter(self, account: Account, row: int, statement: Statement) -> None:
+        days, ledger = self.dates.get_indexer(statement.daily.index), statement.ledger
+        account.net[row, days], account.realised[row, days] = statement.daily.to_numpy().T
+        account.swing += statement.record.swing / len(account.net)
+        more = {
+            "spread_cost": ledger["spread"].sum(),
+            "capital": statement.capital,
+            "closes": ledger["closed_pnl"].count(),
+        }
+        account.metrics.loc[row] = pd.Series({**statement.metrics, **more}, dtype=float)
+
+    def _add_up(self, whole: Account, accounts: Sequence[Account], row: int, path: np.ndarray) -> None:
+        whole.net[row], whole.realised[row] = np.sum([(each.net[row], each.realised[row]) for each in accounts], axis=0)
+        pairs = pd.DataFrame([each.metrics.loc[row] for each in accounts])
+        bar_size, closes = self._plan.basket.markets[0].bar_size, pairs["closes"].sum()
+        combined = {
+            "max_drawdown": max_drawdown(path),
+            "sharpe": sharpe(whole.net[row][~np.isnan(whole.net[row])], bar_size),
+            "turnover": pairs["turnover"].mean(),
+            "hit_rate": (pairs["hit_rate"] * pairs["closes"]).sum() / closes if closes else None,
+        }
+        whole.metrics.loc[row] = pd.Series({**pairs[list(_SUMMED)].sum(min_count=1), **combined}, dtype=float)
+
+
+class Keeper:
+    """Collects every ledger, and the first seed's positions."""
+
+    def __init__(self, first_seed: int, is_basket: bool) -> None:
+        self._first_seed, self._is_basket = first_seed, is_basket
+        self._ledgers: dict[str, list[pd.DataFrame]] = {}
+        self._positions: dict[str, dict[str, np.ndarray]] = {}
+        self._bars: dict[str, tuple[pd.DataFrame, np.ndarray]] = {}
+
+    def __call__(self, name: str, seed: int, pair: str, statement: Statement) -> None:
+        labels: dict[str, str | int] = {"strategy": name, "seed": seed, **({"pair": pair} if self._is_basket else {})}
+        self._ledgers.setdefault(name, []).append(statement.ledger.assign(**labels)[[*labels, *statement.ledger]])
+        if name == "flat":
+            self._bars[pair] = statement.history[["day", "close"]].copy(), statement.rows
+        if seed == self._first_seed:
+            positions = np.full(len(statement.lots), np.nan, np.float32)
+            positions[statement.rows] = statement.record.position[statement.rows]
+            self._positions.setdefault(pair, {})[name] = positions
+
+    def trades(self, names: Sequence[str]) -> pd.DataFrame:
+        ledgers = [each for name in names for each in self._ledgers.get(name, [])]
+        return pd.concat([each for each in ledgers if len(each)] or ledgers[:1], ignore_index=True)
+
+    def history(self, names: Sequence[str]) -> pd.DataFrame:
+        """A basket's has one pair after another, and a last column that names it."""
+        parts = []
+        for pair, (bars, rows) in self._bars.items():
+            own = {
+                f"position:{name}": self._positions[pair][name][rows] for name in names if name in self._positions[pair]
+            }
+            parts.append(bars.assign(**own, **{"pair": pair} if self._is_basket else {}))
+        return pd.concat(parts)
+
+
+def _merged(times: np.ndarray, more: np.ndarray) -> np.ndarray:
+    """As `np.union1d`, but a stable sort merges two sorted runs in linear time."""
+    both = np.sort(np.concatenate([times, more]), kind="stable")
+    return both[np.diff(both, prepend=both[0] - 1) > 0]

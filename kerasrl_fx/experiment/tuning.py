@@ -2,9 +2,10 @@
 
 import dataclasses
 import json
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,62 +13,62 @@ from rich.console import Console
 from rich.progress import track
 
 from kerasrl_fx import checks
-from kerasrl_fx.experiment.folder import FORMAT_VERSION, RunFolder
-from kerasrl_fx.experiment.folds import DEFAULT_FOLDS, Fold, plan
-from kerasrl_fx.experiment.identity import code_identity, run_identity
-from kerasrl_fx.experiment.jobs import Workers, all_jobs
-from kerasrl_fx.experiment.preparation import Run, prepare
-from kerasrl_fx.experiment.results import Results
-from kerasrl_fx.experiment.settings import Settings
+from kerasrl_fx.experiment.basket import Basket
+from kerasrl_fx.experiment.folder import RunFolder
+from kerasrl_fx.experiment.plan import Plan, prepare
+from kerasrl_fx.experiment.settings import Bars, Settings
 from kerasrl_fx.experiment.settlement import Settlement
-from kerasrl_fx.experiment.strategies import MAIN_STRATEGY, Strategy
 from kerasrl_fx.experiment.walk_forward import carry_out
-from kerasrl_fx.market.market import Market
-from kerasrl_fx.storage import PathLike, read_versioned, write_text
+from kerasrl_fx.experiment.workers import Workers
+from kerasrl_fx.reporting.results import Results
+from kerasrl_fx.storage import PathLike, Stored
+from kerasrl_fx.storage.documents import read_document, write_document
+from kerasrl_fx.strategies.base import Setting
+from kerasrl_fx.strategies.catalogue import MAIN_STRATEGY
+from kerasrl_fx.strategies.strategy import Strategy
+
+if TYPE_CHECKING:
+    from optuna.trial import BaseTrial, FrozenTrial
+
+Space = Callable[["BaseTrial", Strategy], Mapping[str, Setting]]
+_FINAL_SHARE = 0.4  # of the days, unless the user says which
 
 
 @dataclass
 class Tuned:
-    best: dict[str, Any]  # the winning settings
+    """What `tune` found."""
+
+    best: dict[str, Setting]  # the winning settings
     trials: pd.DataFrame  # scores are mean daily profits on the search days, so the best is flattered
     results: Results  # the winner on the final test days
 
 
-def default_space(trial: Any, strategy: Strategy) -> dict[str, Any]:
-    """Ranges around the strategy's own settings."""
-    learning, parts = strategy.learning, strategy.parts
-    trial.suggest_float("learning_rate", learning.learning_rate / 10, learning.learning_rate * 5, log=True)
-    trial.suggest_float("gamma", 0.5, 0.99)
-    if "counterfactual" in parts:
-        trial.suggest_float("sparsity", 2e-4, 2e-2, log=True)
-    elif strategy.continuous:
-        trial.suggest_float("noise", 0.05, 1.0, log=True)
-    elif strategy.agent in ("dqn", "sarsa"):
-        trial.suggest_float("eps", 0.02, 1.0, log=True)
-    if "thresholded" in parts:
-        trial.suggest_float("q_th", 0.01, 1.0, log=True)
-    if "limited" in parts:
-        trial.suggest_int("max_changes", 1, 8)
-        trial.suggest_int("change_window", 10, 240, log=True)
+def default_space(trial: "BaseTrial", strategy: Strategy) -> dict[str, Setting]:
+    """The strategy's own ranges."""
+    for name, (low, high, log) in strategy.space.items():
+        if isinstance(low, int) and isinstance(high, int):
+            trial.suggest_int(name, low, high, log=log)
+        else:
+            trial.suggest_float(name, low, high, log=log)
+    if not trial.params:
+        raise ValueError(f"{strategy.name} has no settings to search. Pass your own ranges as space=.")
     return dict(trial.params)
 
 
 def tune(
-    bars: Any = None,
+    bars: Bars | None = None,
     strategy: str | Strategy | None = None,
     *,
     out: PathLike,
     trials: int = 20,
-    search_folds: int = DEFAULT_FOLDS,
-    space: Callable[[Any, Strategy], dict[str, Any]] = default_space,
-    jobs: int = 1,
+    search_folds: int = 6,
+    space: Space = default_space,
+    jobs: int | None = None,
     dask: str | None = None,
-    features: Any = None,
-    reward: Any = None,
     progress: bool = True,
     **options: Any,
 ) -> Tuned:
-    """Search on the `search_folds` folds before those that `run` would test, which are cut off meanwhile.
+    """Search on `search_folds` folds before the final ones, which are cut off meanwhile. The options are `run`'s.
 
     `space(trial, strategy)` asks an Optuna trial for settings. Each trial is stored in `out` as it
     finishes, and the same call continues the search.
@@ -75,69 +76,103 @@ def tune(
     optuna = checks.extra("optuna", "tune")
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     trials, search_folds = checks.whole("trials", trials), checks.whole("search_folds", search_folds)
-    settings, frame, market = prepare(
-        bars, strategy, features, reward, search_folds, default_strategies=[MAIN_STRATEGY], **options
-    )
+    settings, basket = prepare(bars, strategy, search_folds, default_strategies=[MAIN_STRATEGY], **options)
     chosen, workers = settings.only_strategy("tune"), Workers(jobs, dask)
-    earlier = market.between(market.dates[0], plan(market.dates, settings.walk)[0].train_to)
-    needed = settings.walk.train_days + search_folds * settings.walk.test_days
+    final, search = _plans(settings, basket, search_folds)
+    folder = RunFolder(out, final, {"folds": search_folds})
+    file = folder.path / "trials.json"
+    finished: list[Stored] = read_document(file)["trials"] if file.exists() else []
+    if len(finished) < trials and (folder.path / "final").exists():
+        raise ValueError(f"{out} has already tested its winner on the final days. Searching on would tune on them.")
+
+    def with_settings(plan: Plan, values: Mapping[str, Setting]) -> Plan:
+        changed = dataclasses.replace(plan.settings, strategies=(chosen.with_settings(values),))
+        changed.only_strategy("tune").check(basket.markets[0])
+        return dataclasses.replace(plan, settings=changed)
+
+    history = [_asked_again(each, space, chosen, folder) for each in finished]
+    scored = [each for each in finished if each["score"] is not None]
+    if scored and (chosen.code or settings.reward or folder.from_another_release):
+        score, _ = _score(with_settings(search, scored[-1]["settings"]), workers)
+        if score is None or not math.isclose(score, scored[-1]["score"], rel_tol=1e-9):
+            raise folder.refusal(f"{chosen.name} no longer scores as it did")
+    folder.claim()
+
+    console = Console(stderr=True, quiet=not progress, force_jupyter=False)
+    for number in track(range(len(finished), trials), "Searching", console=console):
+        # Built afresh from the stored trials, so that an interrupted search asks what an unbroken one would.
+        sampler = optuna.samplers.TPESampler(seed=settings.walk.seed + number, n_startup_trials=6)
+        study = optuna.create_study(direction="maximize", sampler=sampler)
+        study.add_trials(each for each in history if each)
+        trial = study.ask()
+        values = dict(space(trial, chosen))
+        score, error = _score(with_settings(search, values), workers)
+        ranges = {name: optuna.distributions.distribution_to_json(each) for name, each in trial.distributions.items()}
+        finished.append(
+            _as_json(
+                {"settings": values, "score": score, "error": error, "params": trial.params, "distributions": ranges}
+            )
+        )
+        history.append(_asked_again(finished[-1], space, chosen, folder))
+        write_document(file, {"trials": finished})
+
+    if not (scored := [each for each in finished if each["score"] is not None]):
+        raise ValueError(f"Every trial failed. The first: {finished[0]['error']}")
+    best = max(scored, key=lambda each: each["score"])["settings"]
+    results = carry_out(with_settings(final, best), folder.path / "final", workers, progress)
+    return Tuned(best, pd.DataFrame([{**each["settings"], "score": each["score"]} for each in finished]), results)
+
+
+def _plans(settings: Settings, basket: Basket, search_folds: int) -> tuple[Plan, Plan]:
+    """Of the final test, and of the search before it."""
+    walk, dates = settings.walk, basket.dates
+    if not (walk.from_day or (walk.given_test_days(1) and isinstance(walk.folds, int))):
+        dates = dates[dates <= np.datetime64(walk.to_day)] if walk.to_day else dates
+        walk = dataclasses.replace(walk, from_day=dates[int(len(dates) * (1 - _FINAL_SHARE))].item())
+    final = Plan.of(settings.with_walk(walk), basket)
+    earlier = basket.until(final.folds[0].train_to)
+    needed = (walk.train_days or 1) + search_folds * (walk.test_days or settings.episode_days)
     if len(earlier.dates) < needed:
         raise ValueError(
             f"The search needs {needed} trading days before the final folds, and has {len(earlier.dates)}. "
             "Bring more data, or lower --search-folds, --folds or --train-days."
         )
-    folds = plan(earlier.dates, dataclasses.replace(settings.walk, folds=search_folds, from_day=None, to_day=None))
-    earlier = earlier.between(folds[0].train_from, folds[-1].test_to)
-    search = {"folds": search_folds, "space": code_identity(space)}
-    folder = RunFolder(out, run_identity(settings, market) | {"search": search})
-    file = folder.path / "trials.json"
-    finished = read_versioned(file.read_bytes(), FORMAT_VERSION, file)["trials"] if file.exists() else []
-    if len(finished) < trials and (folder.path / "final").exists():
-        raise ValueError(f"{out} has already tested its winner on the final days. Searching on would tune on them.")
-
-    def with_settings(values: dict[str, Any]) -> Settings:
-        return dataclasses.replace(settings, strategies=(chosen.with_settings(dict(chosen.settings) | values),))
-
-    console = Console(stderr=True, quiet=not progress, force_jupyter=False)
-    for number in track(range(len(finished), trials), "Searching", console=console):
-        trial = _next_trial(optuna, finished, settings.walk.seed + number)
-        values = space(trial, chosen)
-        score, error = _score(with_settings(values), earlier, folds, workers)
-        distributions = {
-            name: optuna.distributions.distribution_to_json(each) for name, each in trial.distributions.items()
-        }
-        finished.append(
-            {"settings": values, "score": score, "error": error, "params": trial.params, "distributions": distributions}
-        )
-        write_text(file, json.dumps({"format_version": FORMAT_VERSION, "trials": finished}, indent=1))
-
-    scored = [each for each in finished if each["score"] is not None]
-    if not scored:
-        raise ValueError(f"Every trial failed. The first: {finished[0]['error']}")
-    best = max(scored, key=lambda each: each["score"])["settings"]
-    results = carry_out(Run.of(with_settings(best), frame, market), folder.path / "final", workers, progress)
-    return Tuned(best, pd.DataFrame([{**each["settings"], "score": each["score"]} for each in finished]), results)
+    walk = dataclasses.replace(walk, folds=search_folds, from_day=None, to_day=None)
+    return final, Plan.of(settings.with_walk(walk), earlier)
 
 
-def _next_trial(optuna: Any, finished: list[dict[str, Any]], seed: int) -> Any:
-    """Built afresh from the stored trials, so that an interrupted search asks what an unbroken one would."""
-    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=6))
-    for each in finished:
-        if each["score"] is not None:
-            distributions = {
-                name: optuna.distributions.json_to_distribution(text) for name, text in each["distributions"].items()
-            }
-            study.add_trial(
-                optuna.trial.create_trial(params=each["params"], distributions=distributions, value=each["score"])
-            )
-    return study.ask()
+def _asked_again(stored: Stored, space: Space, strategy: Strategy, folder: RunFolder) -> "FrozenTrial | None":
+    """A stored trial as Optuna's, unless it failed. Asking `space` for it again shows whether that has changed."""
+    import optuna
+
+    class Replayed(optuna.trial.FixedTrial):
+        def suggest_categorical(self, name: str, choices: Sequence[Any]) -> Any:
+            # JSON has turned any tuple among the choices into a list.
+            answers[name] = choices[_as_json(list(choices)).index(answers[name])]
+            return super().suggest_categorical(name, choices)
+
+    answers = dict(stored["params"])
+    trial = Replayed(answers)
+    try:
+        same = _as_json(dict(space(trial, strategy))) == stored["settings"]
+    except (ValueError, KeyError):
+        same = False
+    ranges = {name: optuna.distributions.distribution_to_json(each) for name, each in trial.distributions.items()}
+    if not same or ranges != stored["distributions"]:
+        raise folder.refusal("the space that is searched has changed")
+    if stored["score"] is None:
+        return None
+    return optuna.trial.create_trial(params=trial.params, distributions=trial.distributions, value=stored["score"])
 
 
-def _score(settings: Settings, market: Market, folds: list[Fold], workers: Workers) -> tuple[float | None, str | None]:
+def _as_json(value: object) -> Any:
+    return json.loads(json.dumps(value))
+
+
+def _score(plan: Plan, workers: Workers) -> tuple[float | None, str | None]:
     """The mean daily profit, or why there is none."""
-    done = list(workers.work_all(all_jobs(settings, folds), market))
-    if errors := [each.error for each in done if each.error]:
+    strategy = plan.settings.only_strategy("tune")
+    done = {each.key: each for outcome in workers.work_all(plan.chains(strategy), plan.basket) for each in outcome}
+    if errors := [each.error for each in done.values() if each.error]:
         return None, errors[0]
-    days = Settlement(market, folds)
-    statements = [days.settle_folds([each for each in done if each.key[1] == seed]) for seed in settings.walk.all_seeds]
-    return float(np.mean([each.daily["net_pnl"].mean() for each in statements if each])), None
+    return float(Settlement(plan, done).settle(strategy, lambda *_: None)[0].net.mean()), None

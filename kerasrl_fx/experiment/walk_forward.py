@@ -1,72 +1,117 @@
 """`run`: train on some days, test on the next, move on, and compare the strategies."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from kerasrl_fx.experiment.folder import RunFolder
-from kerasrl_fx.experiment.jobs import Job, Outcomes, Workers, all_jobs
-from kerasrl_fx.experiment.preparation import Run, prepare
-from kerasrl_fx.experiment.results import Results
-from kerasrl_fx.experiment.strategies import Strategy
-from kerasrl_fx.experiment.summary import summarise
-from kerasrl_fx.market.market import Market
+from kerasrl_fx.experiment.jobs import Done, Job, Key
+from kerasrl_fx.experiment.judging import judge
+from kerasrl_fx.experiment.plan import Plan, prepare
+from kerasrl_fx.experiment.settings import Bars, Strategies, as_toml
+from kerasrl_fx.experiment.workers import Chain, Workers
+from kerasrl_fx.reporting.results import Results
 from kerasrl_fx.storage import PathLike, write_text
+from kerasrl_fx.strategies.strategy import Strategy
 
 
 def run(
-    bars: Any = None,
-    strategies: Sequence[str | Strategy] | str | None = None,
+    bars: Bars | None = None,
+    strategies: Strategies | None = None,
     *,
     out: PathLike | None = None,
-    jobs: int = 1,
+    jobs: int | None = None,
     dask: str | None = None,
-    features: Any = None,
-    reward: Any = None,
     progress: bool = True,
     **options: Any,
 ) -> Results:
-    """Walk forward over `bars` (files or a DataFrame; by default a synthetic market with a planted edge).
+    """Walk forward over `bars`, and say of each strategy whether it has an edge.
 
-    `options` are `config` (a TOML file), `preset`, and any setting of docs/settings.md by its name, such
-    as `train_days`, `folds`, `seeds`, `spread_pips` or `gamma`. With `out`, folds are stored as they
-    finish and the same call completes an interrupted run.
+    `bars` are files or DataFrames, of one pair or several; without them the market is synthetic, with a planted edge.
+    `options` are `features`, `reward`, `config` (a TOML file), `preset`, `plugin`, and any setting of
+    docs/settings.md, such as `folds`, `spread_pips` or `gamma`. A list of values for a strategy's setting makes a
+    variant for each. With `out`, folds are stored as they finish and the same call completes an interrupted run.
     """
     workers = Workers(jobs, dask)
-    return carry_out(Run.of(*prepare(bars, strategies, features, reward, **options)), out, workers, progress)
+    return carry_out(Plan.of(*prepare(bars, strategies, **options)), out, workers, progress)
 
 
-def carry_out(run: Run, out: PathLike | None, workers: Workers, progress: bool) -> Results:
-    folder = None if out is None else RunFolder(out, run.identity)
+def carry_out(plan: Plan, out: PathLike | None, workers: Workers, progress: bool) -> Results:
+    folder = None if out is None else RunFolder(out, plan)
+    own = [each.strategy for each in plan.settings.variants]
+    # Rules go first: one that looks ahead must stop the run before anything is trained or written.
+    quick = [chain for each in plan.strategies if not each.entry.seconds for chain in plan.chains(each)]
+    done = {each.key: each for outcome in workers.work_all(quick, plan.basket) for each in outcome}
+    chains = [chain for each in own if each.entry.seconds for chain in plan.chains(each)]
+    total = sum(map(len, chains))
     if folder:
-        write_text(folder.path / "settings.toml", run.settings.as_toml())
-    done = _complete(all_jobs(run.settings, run.folds), run.market, folder, workers, progress)
-    workers.dismiss()
-    results = summarise(run, done)
+        for strategy in own:
+            _check_stored(strategy, plan, folder, done)
+        folder.claim()
+        write_text(folder.path / "settings.toml", as_toml(plan.tables))
+        for key in done:
+            if key.strategy in {each.name for each in own if each.code}:
+                folder.put(done[key])
+        for chain in chains:
+            done |= {each.key: each for _, stored in _take_stored(chain, folder) for each in stored}
+    for outcome in _with_progress([chain for chain in chains if chain], total, plan, workers, progress):
+        for each in outcome:
+            done[each.key] = each
+            if folder:
+                folder.put(each)
+    results = judge(plan, done)
     if folder:
         results.write(folder.path)
     return results
 
 
-def _complete(jobs: list[Job], market: Market, folder: RunFolder | None, workers: Workers, progress: bool) -> Outcomes:
-    """Every job's outcome, from the folder where it is there already."""
-    done = {job.key: stored for job in jobs if folder and (stored := folder.get(job.key))}
-    left = [job for job in jobs if job.key not in done]
-    console = Console(stderr=True, quiet=not progress, force_jupyter=False, highlight=False)
-    if done:
-        console.print(f"{len(done)} of {len(jobs)} folds are already in the folder, and are not trained again.")
-    if left:
-        columns = *Progress.get_default_columns(), MofNCompleteColumn()
-        # Transient until it is complete, so that an error stands alone.
-        with Progress(*columns, console=console, refresh_per_second=2, transient=True) as bar:
-            console.quiet = not (progress and console.is_terminal)
-            task = bar.add_task("Training", total=len(jobs), completed=len(done))
-            for outcome in workers.work_all(left, market):
-                done[outcome.key] = outcome
-                if folder:
-                    folder.put(outcome)
-                bar.advance(task)
-            bar.live.transient, console.quiet = False, not progress
-    return done
+def _take_stored(chain: Chain, folder: RunFolder) -> Iterator[tuple[Job, list[Done]]]:
+    """Takes the jobs that the folder has finished off the front of the chain."""
+    while chain and len(stored := [each for key in chain[0].keys if (each := folder.get(key))]) == len(chain[0].keys):
+        if len(chain) > 1 and stored[0].carry is None:  # version 1 passed nothing on
+            return
+        yield chain.popleft(), stored
+        if chain:
+            chain[0] = chain[0].after(stored)
+
+
+def _check_stored(strategy: Strategy, plan: Plan, folder: RunFolder, done: dict[Key, Done]) -> None:
+    """Code can change in ways that nobody can read off it, so its latest stored fold is run again and compared."""
+    if not (strategy.code or plan.settings.reward or folder.from_another_release):
+        return
+    stored = [each for chain in plan.chains(strategy) for each in _take_stored(chain, folder)]
+    if not stored:
+        return
+    if strategy.entry.seconds:
+        job, before = max(stored, key=lambda each: each[0].fold.test_from)
+        (now,) = Workers(1).work_all([deque([job])], plan.basket)
+    else:
+        before = [each for _, outcome in stored for each in outcome]
+        now = [done[each.key] for each in before]
+    if not all(map(Done.agrees_with, before, now)):
+        if folder.is_finished:
+            cause = "this release" if folder.from_another_release else "its code"
+            raise folder.refusal(f"with {cause}, {strategy.name} no longer decides as it did")
+        for chain in plan.chains(strategy):
+            for key in (key for job in chain for key in job.keys):
+                folder.discard(key)
+
+
+def _with_progress(chains: list[Chain], total: int, plan: Plan, workers: Workers, shown: bool) -> Iterator[list[Done]]:
+    console = Console(stderr=True, quiet=not shown, force_jupyter=False, highlight=False)
+    if stored := total - sum(map(len, chains)):
+        console.print(f"{stored} of {total} folds are already in the folder, and are not trained again.")
+    if not chains:
+        return
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    # Transient until it is complete, so that an error stands alone.
+    with Progress(*columns, console=console, refresh_per_second=2, transient=True) as bar:
+        console.quiet = not (shown and console.is_terminal)
+        task = bar.add_task("Training", total=total, completed=stored)
+        for outcome in workers.work_all(chains, plan.basket):
+            yield outcome
+            bar.advance(task)
+        bar.live.transient, console.quiet = False, not shown

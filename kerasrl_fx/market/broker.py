@@ -3,7 +3,8 @@
 Prices are bids, and the ask is the bid plus the spread. Money is float64 in the quote currency.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
 import numba
 import numpy as np
@@ -15,10 +16,15 @@ TERMS = np.dtype(
     )] + [("orders", "?"), ("close_at_end", "?"), ("continuous", "?"), ("has_stops", "?")],
     align=True,
 )  # fmt: skip
+VARYING_COSTS = ("swap_long", "swap_short", "commission")  # a unit, on top of the constant ones in the terms
 BAR = np.dtype(
     [(name, "f8") for name in ("open", "high", "low", "close", "spread")]
+    + [(name, "f4") for name in VARYING_COSTS]
     + [
-        ("swap_days", "i2"),  # rollovers since the previous bar opened, Wednesday's counted three times
+        (
+            "swap_days",
+            "i2",
+        ),  # rollovers since the previous bar opened, the one that covers the weekend counted three times
         ("tradable", "?"),  # it opens outside the daily break
         ("takes_orders", "?"),  # it closes outside the daily break
         ("clear", "?"),  # no part of it lies in the daily break
@@ -42,13 +48,18 @@ REASONS = ("order", "stop_loss", "take_profit", "margin", "episode_end", "swap")
 ORDER, STOP_LOSS, TAKE_PROFIT, MARGIN, EPISODE_END, SWAP = range(len(REASONS))
 _NOT_REACHED = -np.inf
 
-# Nothing compiled this way allocates, and counting references to arrays would cost more than a step.
-_OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "_nrt": False, "forceinline": True}
-compiled: Any = numba.njit(**_OPTIONS)
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+
+def compiled(function: _Function) -> _Function:
+    """Nothing compiled this way allocates, and counting references to arrays would cost more than a step."""
+    options = {"cache": True, "error_model": "numpy", "_nrt": False, "forceinline": True}
+    kernel: _Function = numba.njit(**options)(function)  # type: ignore[call-overload]
+    return kernel
 
 
 @compiled
-def open_account(terms: Any, bar: Any, account: Any, first_bar: int, last_bar: int) -> None:
+def open_account(terms: np.record, bar: np.record, account: np.record, first_bar: int, last_bar: int) -> None:
     account.bar, account.last_bar = first_bar, last_bar
     account.cash = account.equity = terms.capital if terms.capital > 0 else terms.max_lots * terms.lot * bar.close
     account.position = account.entry = account.pnl = account.traded = account.cost = account.executed = 0.0
@@ -56,7 +67,9 @@ def open_account(terms: Any, bar: Any, account: Any, first_bar: int, last_bar: i
 
 
 @compiled
-def step(terms: Any, decided: Any, bar: Any, account: Any, lots: float, ledger: Any) -> None:
+def step(
+    terms: np.record, decided: np.record, bar: np.record, account: np.record, lots: float, ledger: np.ndarray | None
+) -> None:
     """Carry out a decision made at the close of `decided`, through the whole of `bar`, which follows it.
 
     `lots` is the target position, or the order's size. Fills go into `ledger` unless that is None.
@@ -66,7 +79,7 @@ def step(terms: Any, decided: Any, bar: Any, account: Any, lots: float, ledger: 
     held = account.position
     if held != 0:
         if bar.swap_days:
-            _charge_swap(terms, bar, account, ledger)
+            _charge_swap(terms, decided, bar, account, ledger)
         _protect(terms, bar, account, bar.open, bar.open, ledger)
 
     before = account.position
@@ -94,12 +107,12 @@ def step(terms: Any, decided: Any, bar: Any, account: Any, lots: float, ledger: 
 
 
 @compiled
-def _equity(account: Any, bid: float, spread: float) -> Any:
-    return account.cash + account.position * (bid + spread if account.position < 0 else bid)
+def _equity(account: np.record, bid: float, spread: float) -> float:
+    return float(account.cash + account.position * (bid + spread if account.position < 0 else bid))
 
 
 @compiled
-def affordable(terms: Any, account: Any, target: float, bid: float, spread: float) -> float:
+def affordable(terms: np.record, account: np.record, target: float, bid: float, spread: float) -> float:
     """`target`, or as much of it as the leverage allows. Reducing a position is always allowed."""
     buying_power = _equity(account, bid, spread) * terms.leverage
     if terms.leverage == np.inf or abs(target) * (bid + spread) <= buying_power:
@@ -110,7 +123,9 @@ def affordable(terms: Any, account: Any, target: float, bid: float, spread: floa
 
 
 @compiled
-def _protect(terms: Any, bar: Any, account: Any, low: float, high: float, ledger: Any) -> None:
+def _protect(
+    terms: np.record, bar: np.record, account: np.record, low: float, high: float, ledger: np.ndarray | None
+) -> None:
     """Close the position if the bid, moving from the open through `low` and `high`, forces it out."""
     # Exit prices times the side, so that lower is worse for longs and shorts alike.
     side = 1.0 if account.position > 0 else -1.0
@@ -132,7 +147,7 @@ def _protect(terms: Any, bar: Any, account: Any, low: float, high: float, ledger
 
 
 @compiled
-def _close_out_level(terms: Any, account: Any, side: float, worst: float) -> float:
+def _close_out_level(terms: np.record, account: np.record, side: float, worst: float) -> float:
     """Where equity falls to the close-out share of the required margin, if that is before `worst`."""
     size = abs(account.position)
     if terms.leverage < np.inf and (account.cash + size * worst) * terms.leverage < terms.close_out * size * abs(worst):
@@ -142,29 +157,39 @@ def _close_out_level(terms: Any, account: Any, side: float, worst: float) -> flo
 
 @compiled
 def _fill(
-    terms: Any, bar: Any, account: Any, units: float, bid: float, requested: float, reason: int, ledger: Any
+    terms: np.record,
+    bar: np.record,
+    account: np.record,
+    units: float,
+    bid: float,
+    requested: float,
+    reason: int,
+    ledger: np.ndarray | None,
 ) -> None:
     quote = bid + bar.spread if units > 0 else bid
     slippage = 0.0 if reason == TAKE_PROFIT else terms.slippage  # a limit order gets its price or better
     price = quote + slippage if units > 0 else quote - slippage
-    size, position = abs(units), account.position + units
+    size, position, commission = abs(units), account.position + units, terms.commission + bar.commission
     if position * account.position <= 0:
         account.entry = price
     elif abs(position) > abs(account.position):
         account.entry += (price - account.entry) * units / position
     account.position = position
-    account.cash -= units * price + size * terms.commission
+    account.cash -= units * price + size * commission
     account.traded += size
-    account.cost += size * (bar.spread / 2 + slippage + terms.commission)
+    account.cost += size * (bar.spread / 2 + slippage + commission)
     if ledger is not None:
         line = _new_line(account, reason, ledger)
         line.units, line.price, line.requested_price = units, price, quote if np.isnan(requested) else requested
-        line.spread, line.commission, line.slippage = size * bar.spread / 2, size * terms.commission, size * slippage
+        line.spread, line.commission, line.slippage = size * bar.spread / 2, size * commission, size * slippage
 
 
 @compiled
-def _charge_swap(terms: Any, bar: Any, account: Any, ledger: Any) -> None:
-    earned = abs(account.position) * bar.swap_days * (terms.swap_long if account.position > 0 else terms.swap_short)
+def _charge_swap(
+    terms: np.record, decided: np.record, bar: np.record, account: np.record, ledger: np.ndarray | None
+) -> None:
+    rate = terms.swap_long + decided.swap_long if account.position > 0 else terms.swap_short + decided.swap_short
+    earned = abs(account.position) * bar.swap_days * rate
     account.cash += earned
     account.cost -= earned
     if ledger is not None:  # noqa: SIM102 (Numba removes the branch only in this form)
@@ -173,8 +198,8 @@ def _charge_swap(terms: Any, bar: Any, account: Any, ledger: Any) -> None:
 
 
 @compiled
-def _new_line(account: Any, reason: int, ledger: Any) -> Any:
-    line = ledger[account.nb_fills]
+def _new_line(account: np.record, reason: int, ledger: np.ndarray) -> np.record:
+    line: np.record = ledger[account.nb_fills]
     account.nb_fills += 1
     line.bar, line.reason, line.position = account.bar, reason, account.position
     return line

@@ -1,5 +1,6 @@
 """`FXEnv`: one FX account as a Gymnasium environment."""
 
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -7,13 +8,16 @@ import numpy as np
 import pandas as pd
 
 from kerasrl_fx import checks
+from kerasrl_fx.data.readers.reader import Source
 from kerasrl_fx.market import kernels, render
-from kerasrl_fx.market.desk import Desk
+from kerasrl_fx.market.actions import to_lots
+from kerasrl_fx.market.desk import Desk, Info
 from kerasrl_fx.market.market import Market
-from kerasrl_fx.market.statement import Statement, settle
+from kerasrl_fx.market.statement import Statement
+from kerasrl_fx.storage import Stored
 
 
-class FXEnv(gymnasium.Env):
+class FXEnv(gymnasium.Env[np.ndarray, Any]):
     """Decide at a bar's close, fill at the next one's open, and earn the change in equity in pips.
 
     `bars` is anything that `read_bars` takes; without it, the market is synthetic. An action is a
@@ -21,15 +25,15 @@ class FXEnv(gymnasium.Env):
     is a random trading day, or the one in `reset(options={"day": ...})`.
 
     Further options are `features` (column names, or a function of the bars), `window` (rows of
-    features in an observation), `scaling`, `reward` (a function of an `Outcome`), the fields of `Rules`
-    and `read_bars`' options.
+    features in an observation), `scaling`, `reward` (a function of an `Outcome`), `overnight`, `rates`, the
+    fields of `Rules` and `read_bars`' options.
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array", "ansi"], "render_fps": 30}  # noqa: RUF012
 
     def __init__(
         self,
-        bars: Any = None,
+        bars: Market | Source | None = None,
         pair: str | None = None,
         spread_pips: float | None = None,
         continuous: bool = False,
@@ -45,12 +49,12 @@ class FXEnv(gymnasium.Env):
         self.metadata = self.metadata | desk.metadata()
         self.observation_space, self.action_space = desk.observation_space, desk.action_space
         self.actions: list[float] = []  # of this episode
-        self._span = tuple(desk.episodes[0])
+        self._span = tuple(self.market.episodes[0])
         self._blank = np.zeros(self.market.observation_size, np.float32)
         self._terms, self._tape, self._features = desk.arrays
         self._accounts, self._reward = desk.accounts, self.market.reward
         self._key, self._anything = desk.allowed_key, desk.anything
-        self._kernel: Any = None
+        self._kernel: Callable[..., kernels.Stepped] | None = None
         if seed is not None:
             self.np_random = np.random.default_rng(seed)
 
@@ -64,22 +68,20 @@ class FXEnv(gymnasium.Env):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_kernel": None}
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, Info]:
         super().reset(seed=seed)
         self._span, self.actions = self.desk.draw(self.np_random, options), []
         observation = self._blank.copy()
         forced = self.desk.start(0, self._span, observation)
         allowed = self.desk.allowed(np.array([forced]))[0]
         return observation, {
-            "position": 0.0,
+            "position": float(self._accounts["position"][0]),
             "pnl": 0.0,
             "equity": float(self._accounts["equity"][0]),
             self._key: allowed,
         }
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, Info]:
         try:
             action = float(action)
         except TypeError:
@@ -97,13 +99,14 @@ class FXEnv(gymnasium.Env):
             "pnl": pnl,
             "equity": equity,
             "executed_action": executed if self.continuous else int(executed),
+            "overruled": executed != action,
             self._key: self._anything.copy() if forced != forced else self.desk.allowed(np.array([forced]))[0],
         }
         if self._reward is not None:
             reward = float(self.market.rewards(self._accounts)[0])
         return observation, reward, terminated, truncated, info
 
-    def _bind(self) -> Any:
+    def _bind(self) -> Callable[..., kernels.Stepped]:
         """The compiled step itself: finding it by the arguments' types would take longer than running it."""
         self._kernel = kernels.bound(kernels.step_one, *self.desk.arrays, self._accounts, 0.0, self._blank)
         return self._kernel
@@ -114,10 +117,9 @@ class FXEnv(gymnasium.Env):
 
     def statement(self) -> Statement:
         """The episode so far: equity, ledger and metrics."""
-        first = self._span[0]
-        actions = np.zeros(len(self._tape))
-        actions[first : first + len(self.actions)] = self.actions
-        return settle(self.market, actions, self.continuous, np.array([self._span]), first + len(self.actions))
+        first, now, lots = self._span[0], self._span[0] + len(self.actions), np.zeros(len(self._tape))
+        lots[first:now] = to_lots(np.array(self.actions), self.market.rules.max_lots, self.continuous)
+        return Statement(self.market.replace(episodes=np.array([self._span])), lots, now)
 
     @property
     def ledger(self) -> pd.DataFrame:
@@ -129,13 +131,13 @@ class FXEnv(gymnasium.Env):
         draw = render.picture if self.render_mode == "rgb_array" else render.line
         return draw(self.statement().history, f"{self.market.pair}{' (synthetic)' if self.market.synthetic else ''}")
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> Stored:
         return self.desk.get_state([self.np_random]) | {
             "span": [int(each) for each in self._span],
             "actions": np.array(self.actions),
         }
 
-    def set_state(self, state: dict[str, Any]) -> bool:
+    def set_state(self, state: Stored) -> bool:
         """Continue from `get_state()`. False if that came from an environment with other data or rules."""
         generators = self.desk.set_state(state) if "span" in state else None
         if generators is not None:

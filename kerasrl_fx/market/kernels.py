@@ -1,73 +1,72 @@
 """Compiled loops around the broker step: one account, many, a replay, and what-ifs."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
 import numba
 import numpy as np
 
 from kerasrl_fx.market import broker
+from kerasrl_fx.market.actions import to_action, to_lots
 from kerasrl_fx.market.broker import compiled
 
 # Rows of `step_many`'s numbers and flags.
 REWARD, POSITION, PNL, EQUITY, EXECUTED = range(5)
-TERMINATED, TRUNCATED, STEPPED = range(3)
+TERMINATED, TRUNCATED, STEPPED, OVERRULED = range(4)
+Stepped = tuple[float, float, float, float, float, float, bool, bool]
+_Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 @compiled
-def lots_of(terms: Any, action: float) -> float:
-    if terms.continuous:
-        return float(np.rint(min(max(action, -1.0), 1.0) * terms.max_lots))
-    return float(action - terms.max_lots)
+def _lots(terms: np.record, action: float) -> float:
+    return to_lots(action, terms.max_lots, terms.continuous)
 
 
 @compiled
-def _action(terms: Any, lots: float) -> float:
-    return float(lots / terms.max_lots if terms.continuous else lots + terms.max_lots)
-
-
-@compiled
-def _is_valid(terms: Any, action: float) -> bool:
+def _is_valid(terms: np.record, action: float) -> bool:
     return bool(
         action == action if terms.continuous else 0 <= action <= 2 * terms.max_lots and action == np.floor(action)
     )
 
 
 @compiled
-def _executed(terms: Any, account: Any, action: float) -> float:
+def _executed(terms: np.record, account: np.record, action: float) -> float:
     """The action as it was given, unless the broker overruled it."""
-    return float(action if account.executed == lots_of(terms, action) else _action(terms, account.executed))
+    lots: float = account.executed
+    return action if lots == _lots(terms, action) else to_action(lots, terms.max_lots, terms.continuous)
 
 
 @compiled
-def _forced(terms: Any, bar: Any, account: Any) -> float:
+def _forced(terms: np.record, bar: np.record, account: np.record) -> float:
     """The lots that must be kept during the daily break, or NaN outside it."""
     return float(np.nan if bar.takes_orders else 0.0 if terms.orders else account.position / terms.lot)
 
 
 @compiled
-def fill_forced(terms: Any, tape: Any, accounts: Any, forced: Any) -> None:
+def fill_forced(terms: np.ndarray, tape: np.ndarray, accounts: np.ndarray, forced: np.ndarray) -> None:
     for row, account in enumerate(accounts):
         forced[row] = _forced(terms[0], tape[account.bar], account)
 
 
 @compiled
-def fill_masks(forced: Any, max_lots: int, masks: Any) -> None:
+def fill_masks(forced: np.ndarray, max_lots: int, masks: np.ndarray) -> None:
     for place in range(masks.size):
         masks.flat[place] = True
     for row, lots in enumerate(forced):
         if lots == lots:
             masks[row] = False
-            masks[row, int(lots) + max_lots] = True
+            masks[row, int(to_action(lots, max_lots, False))] = True
 
 
 @compiled
-def fill_ranges(forced: Any, max_lots: int, ranges: Any) -> None:
+def fill_ranges(forced: np.ndarray, max_lots: int, ranges: np.ndarray) -> None:
     for row, lots in enumerate(forced):
-        ranges[row, 0, 0], ranges[row, 1, 0] = (lots / max_lots, lots / max_lots) if lots == lots else (-1.0, 1.0)
+        held = to_action(lots, max_lots, True)
+        ranges[row, 0, 0], ranges[row, 1, 0] = (held, held) if lots == lots else (-1.0, 1.0)
 
 
 @compiled
-def _account_features(terms: Any, bar: Any, account: Any) -> tuple[float, float]:
+def _account_features(terms: np.record, bar: np.record, account: np.record) -> tuple[float, float]:
     position = account.position / (terms.lot * terms.max_lots)
     if not terms.has_stops or position == 0:
         return np.arcsinh(position) if terms.orders else position, 0.0
@@ -78,7 +77,7 @@ def _account_features(terms: Any, bar: Any, account: Any) -> tuple[float, float]
 
 
 @compiled
-def observe(terms: Any, tape: Any, features: Any, account: Any, out: Any) -> None:
+def observe(terms: np.record, tape: np.ndarray, features: np.ndarray, account: np.record, out: np.ndarray) -> None:
     """The last rows of features that fit, then the position and, with stops, the open profit."""
     size = len(out) - 1 - terms.has_stops
     start = (account.bar + 1) * (len(features) // len(tape)) - size
@@ -90,21 +89,42 @@ def observe(terms: Any, tape: Any, features: Any, account: Any, out: Any) -> Non
 
 
 @compiled
-def start(terms: Any, tape: Any, features: Any, accounts: Any, row: int, first: int, last: int, out: Any) -> float:
-    broker.open_account(terms[0], tape[first], accounts[row], first, last)
+def _open(terms: np.record, tape: np.ndarray, opening: np.ndarray, account: np.record, first: int, last: int) -> None:
+    """A new account, or the one in `opening` if that holds one."""
+    broker.open_account(terms, tape[first], account, first, last)
+    for earlier in opening:
+        account.cash, account.position, account.entry = earlier.cash, earlier.position, earlier.entry
+        account.equity, account.executed = earlier.equity, earlier.executed
+
+
+@compiled
+def start(
+    terms: np.ndarray,
+    tape: np.ndarray,
+    features: np.ndarray,
+    opening: np.ndarray,
+    accounts: np.ndarray,
+    row: int,
+    first: int,
+    last: int,
+    out: np.ndarray,
+) -> float:
+    _open(terms[0], tape, opening, accounts[row], first, last)
     observe(terms[0], tape, features, accounts[row], out)
     return _forced(terms[0], tape[first], accounts[row])
 
 
 @compiled
-def step_one(terms: Any, tape: Any, features: Any, accounts: Any, action: float, out: Any) -> Any:
+def step_one(
+    terms: np.ndarray, tape: np.ndarray, features: np.ndarray, accounts: np.ndarray, action: float, out: np.ndarray
+) -> Stepped:
     """Returns reward, position, profit, equity, executed action, forced lots, terminated and truncated."""
     rules, account = terms[0], accounts[0]
     if account.over:
         raise RuntimeError("Call reset() before step(), and again when an episode has ended.")
     if not _is_valid(rules, action):
         raise ValueError("The action is outside the action space.")
-    broker.step(rules, tape[account.bar], tape[account.bar + 1], account, lots_of(rules, action), None)
+    broker.step(rules, tape[account.bar], tape[account.bar + 1], account, _lots(rules, action), None)
     observe(rules, tape, features, account, out)
     return (
         account.pnl / rules.reward_unit, account.position, account.pnl, account.equity,
@@ -115,7 +135,15 @@ def step_one(terms: Any, tape: Any, features: Any, accounts: Any, action: float,
 
 @compiled
 def step_many(
-    terms: Any, tape: Any, features: Any, accounts: Any, actions: Any, out: Any, numbers: Any, flags: Any, forced: Any
+    terms: np.ndarray,
+    tape: np.ndarray,
+    features: np.ndarray,
+    accounts: np.ndarray,
+    actions: np.ndarray,
+    out: np.ndarray,
+    numbers: np.ndarray,
+    flags: np.ndarray,
+    forced: np.ndarray,
 ) -> tuple[int, bool]:
     """Step the accounts whose episode is running, and return how many others there are and if any must hold."""
     rules, waiting, held = terms[0], 0, False
@@ -130,41 +158,63 @@ def step_many(
         if account.over:
             waiting += 1
             continue
-        broker.step(rules, tape[account.bar], tape[account.bar + 1], account, lots_of(rules, actions[row]), None)
+        broker.step(rules, tape[account.bar], tape[account.bar + 1], account, _lots(rules, actions[row]), None)
         observe(rules, tape, features, account, out[row])
         numbers[REWARD, row], numbers[POSITION, row] = account.pnl / rules.reward_unit, account.position
         numbers[PNL, row], numbers[EQUITY, row] = account.pnl, account.equity
         numbers[EXECUTED, row] = _executed(rules, account, actions[row])
         flags[TERMINATED, row], flags[TRUNCATED, row] = account.ruined, account.over and not account.ruined
         flags[STEPPED, row], forced[row] = True, _forced(rules, tape[account.bar], account)
+        flags[OVERRULED, row] = numbers[EXECUTED, row] != actions[row]
         held |= forced[row] == forced[row]
     return waiting, held
 
 
 @compiled
 def replay(
-    terms: Any, tape: Any, accounts: Any, episodes: Any, until: int, actions: Any, pnl: Any, position: Any, ledger: Any
+    terms: np.ndarray,
+    tape: np.ndarray,
+    opening: np.ndarray,
+    accounts: np.ndarray,
+    episodes: np.ndarray,
+    until: int,
+    lots: np.ndarray,
+    path: np.ndarray,
+    ledger: np.ndarray,
 ) -> int:
-    """Play `actions[t]` at each bar t of the episodes, up to bar `until`. Returns the number of ledger lines.
+    """Decide `lots[t]` at each bar t of the episodes, up to bar `until`. Returns the number of ledger lines.
 
-    With `ledger` too short for them it stops and returns -1.
+    `path` gets each bar's profit, position and swing. With `ledger` too short it stops and returns -1.
     """
     rules, account = terms[0], accounts[0]
     account.nb_fills = 0
     for first, last in episodes:
-        broker.open_account(rules, tape[first], account, first, last)
+        _open(rules, tape, opening, account, first, last)
         while not account.over and account.bar < until:
             if account.nb_fills + 5 > len(ledger):
                 return -1
-            broker.step(
-                rules, tape[account.bar], tape[account.bar + 1], account, lots_of(rules, actions[account.bar]), ledger
-            )
-            pnl[account.bar], position[account.bar] = account.pnl, account.position
+            decided, bar, held, lines = tape[account.bar], tape[account.bar + 1], account.position, account.nb_fills
+            broker.step(rules, decided, bar, account, lots[account.bar], ledger)
+            swing = held * (bar.open - decided.close) + account.position * (bar.close - bar.open)
+            for line in ledger[lines : account.nb_fills]:
+                if line.reason != broker.ORDER:
+                    # A take-profit cuts a bar's gain short but not its risk, so the whole bar counts.
+                    stopped = line.reason == broker.STOP_LOSS or line.reason == broker.MARGIN
+                    swing -= line.units * ((line.price if stopped else bar.close) - bar.open)
+            path[0, account.bar], path[1, account.bar], path[2, account.bar] = account.pnl, account.position, swing
     return int(account.nb_fills)
 
 
 @compiled
-def imagine(terms: Any, tape: Any, features: Any, plans: Any, entries: Any, accounts: Any, out: Any) -> None:
+def imagine(
+    terms: np.ndarray,
+    tape: np.ndarray,
+    features: np.ndarray,
+    plans: np.ndarray,
+    entries: np.ndarray,
+    accounts: np.ndarray,
+    out: np.ndarray,
+) -> None:
     """For each plan (opened, now, last), an account that took `entries` at bar `opened` and held it until `now`."""
     rules = terms[0]
     for row, account in enumerate(accounts):
@@ -178,18 +228,26 @@ def imagine(terms: Any, tape: Any, features: Any, plans: Any, entries: Any, acco
 
 
 @compiled
-def what_if(terms: Any, tape: Any, features: Any, accounts: Any, actions: Any, after: Any, out: Any) -> None:
+def what_if(
+    terms: np.ndarray,
+    tape: np.ndarray,
+    features: np.ndarray,
+    accounts: np.ndarray,
+    actions: np.ndarray,
+    after: np.ndarray,
+    out: np.ndarray,
+) -> None:
     """Step a copy of each account with each action in its row, into the flat arrays `after` and `out`."""
     rules, place = terms[0], 0
     for row in range(len(accounts)):
         decided, bar = tape[accounts[row].bar], tape[accounts[row].bar + 1]
         for column in range(actions.shape[1]):
             after[place] = accounts[row]
-            broker.step(rules, decided, bar, after[place], lots_of(rules, actions[row, column]), None)
+            broker.step(rules, decided, bar, after[place], _lots(rules, actions[row, column]), None)
             observe(rules, tape, features, after[place], out[place])
             place += 1
 
 
-def bound(kernel: Any, *example: Any) -> Any:
+def bound(kernel: _Function, *example: np.ndarray | float) -> _Function:
     """`kernel` compiled for arguments like `example`, without the type lookup on each call."""
-    return kernel.compile(tuple(map(numba.typeof, example)))
+    return kernel.compile(tuple(map(numba.typeof, example)))  # type: ignore[attr-defined, no-any-return, unused-ignore]

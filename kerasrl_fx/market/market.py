@@ -1,23 +1,32 @@
 """Bars made ready to trade: prices, sessions, features and the account's rules, as arrays."""
 
 import copy
+import dataclasses
 import hashlib
 from collections.abc import Callable
+from datetime import date
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from kerasrl_fx import checks
-from kerasrl_fx.data import clock, pairs
-from kerasrl_fx.data.features import DEFAULT_NAMES, Scaling, default_features
-from kerasrl_fx.data.own_features import Features, check_no_lookahead, own_features
-from kerasrl_fx.data.readers.reader import as_bars
+from kerasrl_fx.data import clock
+from kerasrl_fx.data.candles import refuse_untradable
+from kerasrl_fx.data.features import Scaling, default_features, default_names
+from kerasrl_fx.data.own_features import Features, checked_features
+from kerasrl_fx.data.readers.reader import Source, as_bars
 from kerasrl_fx.data.synthetic import synthetic_bars
 from kerasrl_fx.data.timeframes import OHLC
-from kerasrl_fx.market import broker, sessions
+from kerasrl_fx.market import broker, sessions, swap
+from kerasrl_fx.market.contract import Contract, columns_of
 from kerasrl_fx.market.rules import Rules
-from kerasrl_fx.storage import storable
+from kerasrl_fx.storage import Stored, storable
+
+READING = ("tz", "timeframe", "columns", "dayfirst", "simulated")
+Day = str | date | np.datetime64
 
 
 class Outcome(NamedTuple):
@@ -31,58 +40,71 @@ class Outcome(NamedTuple):
     cost: np.ndarray
 
 
-def _pair_and_pip(bars: pd.DataFrame, given: str | None, rules: Rules) -> tuple[str, float]:
-    given = given or bars.attrs.get("pair")
-    if not given:
-        raise ValueError('The data does not name its pair, which sets the pip size. Pass pair="USDJPY" (--pair).')
-    pair = pairs.normal_name(given)
-    own = bars.attrs.get("source", {}).get("pair") or bars.attrs.get("pair") or pair
-    pip = rules.pip(pair)
-    if own.endswith("JPY") and pip < 0.01 and not rules.pip_size and bars["close"].iloc[0] > 20:
-        raise ValueError(f"The bars are {own}. Trading them as {pair} would make every cost 100 times too low.")
-    return pair, pip
+Reward = Callable[[Outcome], ArrayLike]
 
 
-@storable
+class _Whole:
+    """What all the parts of a market share. The default features wait until one of them needs them."""
+
+    def __init__(self, bars: pd.DataFrame, tape: np.ndarray, closes_at: np.ndarray, names: list[str]) -> None:
+        self.bars, self._tape, self._closes_at, self._names = bars, tape, closes_at, names
+
+    @cached_property
+    def default_table(self) -> np.ndarray:
+        return default_features(self._tape["close"], self._tape["spread"], self._closes_at, self._names)
+
+
+@storable("market")
 class Market:
-    """Shared, and never changed, by any number of environments. The arguments are `FXEnv`'s."""
+    """Shared, and never changed, by any number of environments. The arguments are `FXEnv`'s.
+
+    `times`, `days`, `tape` and `table` have a row for each bar. `spans` holds the (first decision, last bar) of each
+    trading day, and `episodes` the same of each episode. `opening` holds the account that the first episode takes
+    over, if there is one.
+    """
 
     def __init__(
         self,
-        bars: Any = None,
+        bars: Source | None = None,
         pair: str | None = None,
         *,
         features: Features = None,
+        constant_features: bool = False,
         window: int = 1,
         scaling: Scaling | None = None,
-        reward: Callable[[Outcome], Any] | None = None,
-        **rules: Any,
+        reward: Reward | None = None,
+        rates: swap.RateTable | None = None,
+        **options: Any,
     ) -> None:
-        reading = {name: rules.pop(name, None) for name in ("tz", "timeframe", "columns", "dayfirst")}
-        self.rules = Rules.of(**rules)
-        self.window = checks.whole("window", window)
-        bars = as_bars(synthetic_bars() if bars is None else bars, pair, **reading)
-        self.pair, self.pip = _pair_and_pip(bars, pair, self.rules)
-        self.synthetic: str | None = bars.attrs.get("synthetic")
-        self.features, self.scaling, self.reward = features, scaling, reward
+        reading = {name: options.pop(name, None) for name in READING}
+        frame = as_bars(synthetic_bars() if bars is None else bars, pair, **reading).copy(deep=False)
+        refuse_untradable(frame)
+        self.synthetic: str | None = frame.attrs.get("synthetic")
+        self.window, self.features, self.reward = checks.whole("window", window), features, reward
         self.reward_scale = 1.0
 
-        self.times = clock.nanoseconds(bars.index)
-        self.bar_size = clock.bar_size(self.times)
-        opens = clock.bar_opens(clock.market_time(self.times), self.bar_size)
+        self.times = clock.nanoseconds(frame.index)
+        size = clock.bar_size(self.times)
+        opens = clock.bar_opens(clock.market_time(self.times), size)
         self.days = clock.trading_days(opens).astype(np.int32)
-        self.tape = self._tape(bars, opens)
+        for name in ("swap_long_pips", "swap_short_pips"):
+            if isinstance(options.get(name), pd.Series):
+                frame[name], options[name] = swap.as_column(options[name], frame, self.days), name
+        self.contract = Contract.of(frame, pair, size, rates, options)
+        self.tape = self.contract.tape(columns_of(frame), opens)
 
-        if features is None:
-            self.feature_names = list(DEFAULT_NAMES)
-            self.table, first = default_features(self.tape["close"], self.tape["spread"], opens + self.bar_size), 0
-        else:
-            self.table, first = self._own_table(bars)
+        self._table: np.ndarray | None = None
+        self.feature_names, first = default_names(None if constant_features else size), 0
+        if features is not None:
+            self.feature_names, values, first = checked_features(frame, features)
+            values = values.astype(np.float32)
+            self._table = np.ascontiguousarray(scaling(values) if scaling else values)
+        self._whole, self._start = _Whole(frame, self.tape, opens + size, self.feature_names), 0
         self.first_ready = first + self.window - 1
-        self.spans = self._spans()
+        self._set_spans(self._day_spans())
 
     @classmethod
-    def of(cls, bars: Any, **options: Any) -> "Market":
+    def of(cls, bars: "Market | Source | None", **options: Any) -> "Market":
         """`bars` itself if it is a market already."""
         if not isinstance(bars, Market):
             return cls(bars, **options)
@@ -90,24 +112,14 @@ class Market:
             raise ValueError("A Market already has its pair, features and rules: give them when you build it.")
         return bars
 
-    def _tape(self, bars: pd.DataFrame, opens: np.ndarray) -> np.ndarray:
-        tape = np.zeros(len(bars), broker.BAR)
-        for role in OHLC:
-            tape[role] = bars[role].to_numpy()
-        tape["spread"] = self.rules.spreads(self.pip, bars["spread"].to_numpy() if "spread" in bars else 0.0)
-        tape["swap_days"] = sessions.swap_days(opens)
-        tape["tradable"], tape["takes_orders"], tape["clear"] = sessions.hours(opens, self.bar_size, self.has_break)
-        return tape
-
-    def _spans(self) -> np.ndarray:
-        """(first decision, last bar) of each trading day. Daily bars make one span."""
+    def _day_spans(self) -> np.ndarray:
         size, length = len(self.tape), self.rules.episode_days
         if self.first_ready >= size - 1:
             raise ValueError(
                 f"The window and the features need {self.first_ready + 2} bars, but the data has only {size}."
             )
         if self.bar_size >= clock.DAY:
-            return np.array([[self.first_ready, size - 1]])
+            return np.arange(self.first_ready, size - 1)[:, None] + np.arange(2)
         can_decide = self.tape["takes_orders"].copy()
         can_decide[: self.first_ready] = False
         spans = sessions.day_spans(self.days, can_decide, self.tape["clear"])
@@ -120,58 +132,78 @@ class Market:
             raise ValueError(f"episode_days={length} is longer than the data, which has {len(spans)} trading days.")
         return spans
 
-    def _own_table(self, bars: pd.DataFrame) -> tuple[np.ndarray, int]:
-        table = own_features(bars, self.features)
-        self.feature_names = [str(name) for name in table.columns]
-        finite = np.isfinite(table.to_numpy())
-        ready = finite.all(axis=1)
-        if not ready.any():
-            raise ValueError(
-                f"Feature {self.feature_names[finite.sum(axis=0).argmin()]!r} is never ready: is its window "
-                f"longer than the data ({len(bars)} bars)?"
-            )
-        if callable(self.features):
-            check_no_lookahead(bars, self.features, table)
-        first = int(ready.argmax())
-        if not ready[first:].all():
-            row = first + int(ready[first:].argmin())
-            raise ValueError(
-                f"Feature {self.feature_names[finite[row].argmin()]!r} is NaN or infinite at {bars.index[row]}. "
-                "Fill it from earlier bars."
-            )
-        values = table.to_numpy(np.float32)
-        return np.ascontiguousarray(self.scaling(values) if self.scaling else values), first
+    def _set_spans(self, spans: np.ndarray) -> None:
+        length = len(spans) if self.rules.episode_days == "all" else self.rules.episode_days
+        starts = np.arange(0, len(spans), length)
+        self.spans, self.opening = spans, np.zeros(0, broker.ACCOUNT)
+        self.episodes = np.stack([spans[starts, 0], spans[np.minimum(starts + length, len(spans)) - 1, 1]], axis=1)
+
+    @property
+    def pair(self) -> str:
+        return self.contract.pair
+
+    @property
+    def pip(self) -> float:
+        return self.contract.pip
+
+    @property
+    def bar_size(self) -> int:
+        return self.contract.bar_size
+
+    @property
+    def rules(self) -> Rules:
+        return self.contract.rules
+
+    @property
+    def bars(self) -> pd.DataFrame:
+        """Every bar up to this market's last, with the earlier ones that features need to warm up."""
+        return self._whole.bars.iloc[: self._start + len(self.tape)]
+
+    @property
+    def table(self) -> np.ndarray:
+        """The features at each bar's close."""
+        if self._table is None:
+            return self._whole.default_table[self._start : self._start + len(self.tape)]
+        return self._table
 
     @property
     def has_break(self) -> bool:
         return self.rules.has_break(self.bar_size)
 
     @property
+    def is_one_episode(self) -> bool:
+        return self.rules.episode_days == "all"
+
+    @property
     def observation_size(self) -> int:
-        return int(self.table.shape[1]) * self.window + self.rules.account_features
+        return len(self.feature_names) * self.window + self.rules.account_features
 
     @property
     def nb_actions(self) -> int:
         return 2 * self.rules.max_lots + 1
 
     @property
-    def episodes(self) -> np.ndarray:
-        """(first decision, last bar) of each episode. They do not overlap."""
-        length = len(self.spans) if self.rules.episode_days == "all" else self.rules.episode_days
-        starts = np.arange(0, len(self.spans), length)
-        return np.stack(
-            [self.spans[starts, 0], self.spans[np.minimum(starts + length, len(self.spans)) - 1, 1]], axis=1
-        )
-
-    @property
     def dates(self) -> np.ndarray:
         """The trading days on which an agent can earn or lose."""
-        days = (
-            self.days[self.spans[0, 0] + 1 : self.spans[0, 1] + 1]
-            if self.bar_size >= clock.DAY
-            else self.days[self.spans[:, 1]]
-        )
-        return np.unique(days).astype("M8[D]")
+        return np.unique(self.days[self.spans[:, 1]]).astype("M8[D]")
+
+    @property
+    def covers(self) -> str:
+        """Its first and last trading day and, if its prices are made up, which those are."""
+        first, last = self.days[self.spans[[0, -1], 1]].astype("M8[D]")
+        return f"{first} {last} {self.synthetic or ''}"
+
+    @property
+    def fees(self) -> np.ndarray:
+        """Commission and slippage on a unit traded in each bar."""
+        terms = self.contract.terms[0]
+        return np.asarray(terms["commission"] + terms["slippage"] + self.tape["commission"])
+
+    @property
+    def swap(self) -> np.ndarray:
+        """(2, bars): what a unit held long, and short, earns for a night that begins at each bar's close."""
+        terms = self.contract.terms[0]
+        return np.array([terms[side] + self.tape[side] for side in ("swap_long", "swap_short")])
 
     def terms(self, continuous: bool) -> np.ndarray:
         return self.rules.terms(self.pip, continuous, self.reward_scale)
@@ -182,33 +214,89 @@ class Market:
             pips = self.reward(Outcome(pips, *(accounts[name].copy() for name in Outcome._fields[1:])))
         return np.broadcast_to(pips, accounts.shape) * np.float64(self.reward_scale)
 
-    def between(self, first: Any, last: Any) -> "Market":
-        """The trading days from `first` to `last`, as copies that hold nothing later."""
-        first, last = (np.datetime64(day, "D").astype(np.int64) for day in (first, last))
-        if self.bar_size >= clock.DAY:
-            start, end = np.searchsorted(self.days, [first, last + 1]) - 1
-            spans = np.array([[max(start, self.spans[0, 0]), min(end, self.spans[0, 1])]])
-        else:
-            days = self.days[self.spans[:, 1]]
-            spans = self.spans[(days >= first) & (days <= last)]
-        if not len(spans) or spans[0, 0] >= spans[-1, 1]:
-            raise ValueError(f"There are no trading days from {first.astype('M8[D]')} to {last.astype('M8[D]')}.")
-        start = spans[0, 0] - self.window + 1
+    def between(self, first: Day, last: Day, *, from_last_close: bool = False) -> "Market":
+        """The trading days from `first` to `last`, optionally from the last bar of the day before them."""
+        days, (since, until) = self.days[self.spans[:, 1]], np.array([first, last], "M8[D]")
+        rows = slice(*np.searchsorted(days, np.array([since, until + 1]).astype(np.int64)))
+        spans = self.spans[rows].copy()
+        if not len(spans):
+            raise ValueError(f"There are no trading days from {since} to {until}.")
+        if from_last_close and rows.start:
+            spans[0, 0] = self.spans[rows.start - 1, 1]
+        kept = slice(spans[0, 0] - self.window + 1, spans[-1, 1] + 1)
         part = copy.copy(self)
-        for name in ("times", "days", "tape", "table"):
-            setattr(part, name, np.array(getattr(self, name)[start : spans[-1, 1] + 1]))
-        part.spans, part.first_ready = np.array(spans - start), self.window - 1
+        part.times, part.days, part.tape = self.times[kept], self.days[kept], self.tape[kept]
+        part._table = None if self._table is None else self._table[kept]
+        part._start, part.first_ready = self._start + kept.start, self.window - 1
+        part._set_spans(spans - kept.start)
         return part
 
-    def scaled(self, scaling: Scaling | None) -> "Market":
-        part = copy.copy(self)
-        if scaling is not None:
-            part.scaling, part.table = scaling, scaling(self.table)
-        return part
+    def replace(
+        self,
+        *,
+        table: np.ndarray | None = None,
+        feature_names: list[str] | None = None,
+        tape: np.ndarray | None = None,
+        episodes: np.ndarray | None = None,
+        opening: np.ndarray | None = None,
+        rules: Rules | None = None,
+        reward_scale: float | None = None,
+    ) -> "Market":
+        """The same bars, with these in place of its own."""
+        other = copy.copy(self)
+        other._table = self._table if table is None else np.ascontiguousarray(table, np.float32)
+        other.feature_names = feature_names or self.feature_names
+        other.tape = self.tape if tape is None else tape
+        other.episodes = self.episodes if episodes is None else episodes
+        other.opening = self.opening if opening is None else opening
+        other.contract = dataclasses.replace(self.contract, rules=rules or self.rules)
+        other.reward_scale = reward_scale or self.reward_scale
+        return other
 
-    def fingerprint(self) -> str:
+    def widened(self, extra: np.ndarray) -> "Market":
+        """With `extra` added to each bar's spread. The features stay as they were."""
+        if not extra.any():
+            return self
+        tape = self.tape.copy()
+        tape["spread"] += extra
+        return self.replace(tape=tape)
+
+    def fingerprint(self, with_features: bool = True) -> str:
         """Differs whenever the prices, the sessions or the features do."""
         digest = hashlib.sha256(self.pair.encode())
-        for array in (self.times, self.spans, self.table, *(self.tape[name] for name in (*OHLC, "spread"))):
+        spans = self.episodes if self.bar_size >= clock.DAY else self.spans
+        costs = [name for name in broker.VARYING_COSTS if self.tape[name].any()]
+        for array in (self.times, spans, *[self.table for _ in range(with_features)]):
             digest.update(np.ascontiguousarray(array).data)
+        for name in (*OHLC, "spread", *costs):
+            digest.update(np.ascontiguousarray(self.tape[name]).data)
         return digest.hexdigest()[:16]
+
+    def to_stored(self) -> Stored:
+        return {
+            "contract": self.contract,
+            "synthetic": self.synthetic,
+            "features": self.features,
+            "feature_names": self.feature_names,
+            "window": self.window,
+            "reward": self.reward,
+            "reward_scale": self.reward_scale,
+            "times": self.times,
+            "bars": {name: self.tape[name] for name in (*OHLC, "spread", "swap_days", *broker.VARYING_COSTS)},
+            "table": self.table,
+            "spans": self.spans,
+        }
+
+    def restore(self, stored: Stored) -> None:
+        self.contract, self.synthetic, self.window = stored["contract"], stored["synthetic"], stored["window"]
+        self.features, self.feature_names, self._table = stored["features"], stored["feature_names"], stored["table"]
+        self.reward, self.reward_scale, self.times = stored["reward"], stored["reward_scale"], stored["times"]
+        opens = clock.bar_opens(clock.market_time(self.times), self.bar_size)
+        self.days = clock.trading_days(opens).astype(np.int32)
+        self.tape = self.contract.blank_tape(opens)
+        for name, values in stored["bars"].items():
+            self.tape[name] = values
+        frame = pd.DataFrame({role: self.tape[role] for role in OHLC}, clock.index_of(self.times))
+        self._whole, self._start = _Whole(frame, self.tape, opens + self.bar_size, self.feature_names), 0
+        self.first_ready = int(stored["spans"][0, 0])
+        self._set_spans(stored["spans"])

@@ -1,93 +1,101 @@
 """One account on live bars. An environment knows where each day ends; this one must tell from the clock."""
 
+import copy
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from kerasrl_fx.data import clock
 from kerasrl_fx.market import broker, kernels, sessions
-from kerasrl_fx.market.desk import allowed_actions, allowed_key
-from kerasrl_fx.market.rules import Rules
-from kerasrl_fx.storage import storable
+from kerasrl_fx.market.actions import to_action
+from kerasrl_fx.market.contract import Contract
+from kerasrl_fx.storage import Stored, storable
+
+_NO_ACCOUNT = np.zeros(0, broker.ACCOUNT)
 
 
 class Turn(NamedTuple):
-    """What the agent sees when it has something to decide."""
+    """What there is to go on when something must be decided."""
 
-    observation: np.ndarray
-    info: dict[str, Any]
+    observation: np.ndarray  # as `FXEnv` gives it
     begins_episode: bool
+    max_lots: int
+    position: float  # units
+    pnl: float
+    equity: float
+    forced: float  # the lots that must be kept during the daily break, or NaN
+    overruled: float  # the lots that the broker made of the last decision, or NaN if it carried it out
 
 
-@storable
+@storable("paper-account")
 class PaperAccount:
-    def __init__(self, rules: Rules, pip: float, bar_size: int, continuous: bool) -> None:
-        self.rules, self.bar_size, self.continuous = rules, bar_size, continuous
-        self.terms = rules.terms(pip, continuous)
-        self.tape = np.zeros(2, broker.BAR)  # the bar before, and this one
-        self.accounts = np.zeros(1, broker.ACCOUNT)
-        self.accounts["over"] = True
-        self.opens = 0  # the latest bar's market time
-        self.action = 0.0
-        self.days_left = 0.0  # in the episode, today included
-        self.ended_on = -1  # the trading day on which the last episode ended
+    """Kept by the backtest's broker step, one bar at a time."""
+
+    def __init__(self) -> None:
+        self._accounts = np.zeros(1, broker.ACCOUNT)
+        self._accounts["over"] = True
+        self._lots = 0.0  # the decision that waits for the next bar
+        self._days_left = 0.0  # in the episode, today included
+        self._ended_on = -1  # the trading day on which the last episode ended
 
     @property
     def position(self) -> float:
-        return float(self.accounts["position"][0])
+        return float(self._accounts["position"][0])
 
-    def order(self, action: float) -> float:
-        """Carry out `action` on the next bar. Returns the position in units, as far as leverage allows it now."""
-        self.action, terms, bar = action, self.terms[0], self.tape[1]
-        held = self.position if self.rules.action_mode == "order" else 0.0
-        wanted = held + kernels.lots_of(terms, action) * self.rules.lot_size
-        return float(broker.affordable(terms, self.accounts[0], wanted, bar["close"], bar["spread"]))
+    def copy(self) -> "PaperAccount":
+        other = copy.copy(self)
+        other._accounts = self._accounts.copy()
+        return other
 
-    def meet(self, opens: int, prices: Sequence[float], spread: float, features: np.ndarray) -> Turn | None:
-        """Trade through the bar that opened at market time `opens`. None while no episode is running."""
-        account, size, has_break = self.accounts[0], self.bar_size, self.rules.has_break(self.bar_size)
-        now, following = zip(*sessions.hours(np.array([opens, opens + size]), size, has_break), strict=True)
-        (_, takes_orders, clear), (_, _, next_is_clear) = now, following
-        both = np.array([self.opens or opens, opens])
-        day_before, day = clock.trading_days(both).tolist()
-        self.opens, self.tape[0] = opens, self.tape[1]
-        self.tape[1] = (*prices, spread, sessions.swap_days(both)[1], *now)
+    def order(self, contract: Contract, lots: float, close: float, spread: float) -> float:
+        """Carry out `lots` on the next bar. Returns the position in units, as far as leverage allows it now."""
+        self._lots, rules = lots, contract.rules
+        wanted = (self.position if rules.action_mode == "order" else 0.0) + lots * rules.lot_size
+        return float(broker.affordable(contract.terms[0], self._accounts[0], wanted, close, spread))
 
-        past_the_close = day != day_before or (not clear and opens % clock.DAY >= sessions.OPENS)
-        if not account["over"] and self.days_left == 1 and past_the_close:
-            account["over"], self.ended_on = True, day_before  # the day's last bar never came
-        self.days_left -= day != day_before
+    def meet(self, contract: Contract, tape: np.ndarray, opens: np.ndarray, features: np.ndarray) -> Turn | None:
+        """Trade through the middle one of three bars: the last, this and the next. None outside an episode."""
+        account, table = self._accounts[0], np.concatenate([features] * 3)
+        (_, clear, next_is_clear), (day_before, day, _) = tape["clear"].tolist(), clock.trading_days(opens).tolist()
+        most = contract.rules.max_lots
+        observation = np.empty(len(features) + contract.rules.account_features, np.float32)
 
-        if not account["over"]:
-            ends_day = clear and not next_is_clear if has_break else (opens + size) % clock.DAY == 0
-            return self._go_on(features, day, closing=self.days_left == 1 and ends_day)
-        if takes_orders and next_is_clear and day != self.ended_on and np.isfinite(features).all():
-            return self._begin(features)
-        return None
+        past_the_close = day != day_before or (not clear and opens[1] % clock.DAY >= sessions.OPENS)
+        if not account["over"] and self._days_left == 1 and past_the_close:
+            account["over"], self._ended_on = True, day_before  # the day's last bar never came
+        self._days_left -= day != day_before
 
-    def _begin(self, features: np.ndarray) -> Turn:
-        endless = self.bar_size >= clock.DAY or self.rules.episode_days == "all"
-        self.days_left = math.inf if endless else float(self.rules.episode_days)
-        observation = self._blank(features)
-        forced = kernels.start(self.terms, self.tape, np.tile(features, 2), self.accounts, 0, 1, 2, observation)
-        return Turn(observation, self._allowed(forced), begins_episode=True)
-
-    def _go_on(self, features: np.ndarray, day: int, closing: bool) -> Turn | None:
-        account, observation = self.accounts[0], self._blank(features)
-        account["bar"], account["last_bar"] = 0, 1 if closing else 2
-        *_, executed, forced, _, _ = kernels.step_one(
-            self.terms, self.tape, np.tile(features, 2), self.accounts, self.action, observation
-        )
         if account["over"]:
-            self.ended_on = day
+            if not (tape["takes_orders"][1] and next_is_clear and day != self._ended_on and np.isfinite(table).all()):
+                return None
+            days = contract.rules.episode_days
+            self._days_left = math.inf if days == "all" else float(days)
+            forced = kernels.start(contract.terms, tape, table, _NO_ACCOUNT, self._accounts, 0, 1, 2, observation)
+            return Turn(observation, True, most, 0.0, 0.0, float(account["equity"]), forced, math.nan)
+
+        has_break = contract.rules.has_break(contract.bar_size)
+        ends_day = clear and not next_is_clear if has_break else opens[2] % clock.DAY == 0
+        account["bar"], account["last_bar"] = 0, 1 if self._days_left == 1 and ends_day else 2
+        action = to_action(self._lots, most, False)
+        stepped = kernels.step_one(contract.terms, tape, table, self._accounts, action, observation)
+        _, position, pnl, equity, _, forced, _, _ = stepped
+        if account["over"]:
+            self._ended_on = day
             return None
-        return Turn(observation, self._allowed(forced) | {"executed_action": executed}, begins_episode=False)
+        overruled = math.nan if account["executed"] == self._lots else float(account["executed"])
+        return Turn(observation, False, most, position, pnl, equity, forced, overruled)
 
-    def _blank(self, features: np.ndarray) -> np.ndarray:
-        return np.empty(len(features) + self.rules.account_features, np.float32)
+    def to_stored(self) -> Stored:
+        return {
+            "account": {name: self._accounts[name].item() for name in broker.ACCOUNT.names or ()},
+            "lots": self._lots,
+            "days_left": self._days_left,
+            "ended_on": self._ended_on,
+        }
 
-    def _allowed(self, forced: float) -> dict[str, Any]:
-        allowed = allowed_actions(np.array([forced]), self.rules.max_lots, self.continuous)
-        return {allowed_key(self.continuous): allowed[0]}
+    def restore(self, stored: Stored) -> None:
+        self._accounts = np.zeros(1, broker.ACCOUNT)
+        for name, value in stored["account"].items():
+            self._accounts[name] = value
+        self._lots, self._days_left, self._ended_on = stored["lots"], stored["days_left"], stored["ended_on"]

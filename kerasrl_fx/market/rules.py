@@ -1,29 +1,34 @@
 """The account's rules: sizes, costs, stops, margin and episodes."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 import numpy as np
 
 from kerasrl_fx import checks
-from kerasrl_fx.data import clock, pairs
+from kerasrl_fx.data import clock
 from kerasrl_fx.market import broker
 from kerasrl_fx.storage import storable
 
-DEFAULT_SPREAD_PIPS = 1.0
+MOST_LOTS = 10_000
+_OVERNIGHT_FROM = 4 * clock.HOUR
 
 
-@storable
+@storable("rules")
 @dataclass(frozen=True)
 class Rules:
     """Costs in pips apply to each unit traded. docs/market.md explains every rule."""
 
-    spread_pips: float | None = None  # None: the data's own, else 1.0
+    spread_pips: float | None = None  # None: the data's own
+    fallback_spread_pips: float | None = None  # where the data has none. None: the instrument's usual one
     commission_pips: float = 0.0  # each way
+    commission_per_lot: float = 0.0  # each way, in money
     slippage_pips: float = 0.0
-    swap_long_pips: float = 0.0  # a day; positive is earned
-    swap_short_pips: float = 0.0
+    swap_long_pips: float | str = 0.0  # a day, or the column that holds it; positive is earned
+    swap_short_pips: float | str = 0.0
+    swap_markup: float = 1.0  # percent a year, on swap that comes from interest rates
     stop_loss_pips: float | None = None  # from the average entry price
     take_profit_pips: float | None = None
     lot_size: int = 1000
@@ -38,59 +43,90 @@ class Rules:
     pip_size: float | None = None  # None: from the pair
 
     def __post_init__(self) -> None:
-        for name in ("spread_pips", "commission_pips", "slippage_pips"):
-            if getattr(self, name) is not None:
-                checks.number(name, getattr(self, name), 0, 1e6)
-        for name in ("stop_loss_pips", "take_profit_pips", "capital", "pip_size"):
-            if getattr(self, name) is not None:
-                checks.positive(name, getattr(self, name))
-        for name in ("swap_long_pips", "swap_short_pips"):
-            checks.number(name, getattr(self, name), -1e6, 1e6)
-        for name in ("lot_size", "max_lots", *(["episode_days"] if self.episode_days != "all" else [])):
-            object.__setattr__(self, name, checks.whole(name, getattr(self, name)))
+        costs = {
+            "spread_pips": self.spread_pips,
+            "fallback_spread_pips": self.fallback_spread_pips,
+            "commission_pips": self.commission_pips,
+            "commission_per_lot": self.commission_per_lot,
+            "slippage_pips": self.slippage_pips,
+            "swap_markup": self.swap_markup,
+        }
+        sizes = {
+            "stop_loss_pips": self.stop_loss_pips,
+            "take_profit_pips": self.take_profit_pips,
+            "capital": self.capital,
+            "pip_size": self.pip_size,
+        }
+        for name, cost in costs.items():
+            if cost is not None:
+                checks.number(name, cost, 0, 1e6)
+        for name, size in sizes.items():
+            if size is not None:
+                checks.positive(name, size)
+        for name, swap in (("swap_long_pips", self.swap_long_pips), ("swap_short_pips", self.swap_short_pips)):
+            if not isinstance(swap, str):
+                checks.number(name, swap, -1e6, 1e6)
+        object.__setattr__(self, "lot_size", checks.whole("lot_size", self.lot_size))
+        object.__setattr__(self, "max_lots", checks.whole("max_lots", self.max_lots, high=MOST_LOTS))
+        if self.episode_days != "all":
+            object.__setattr__(self, "episode_days", checks.whole("episode_days", self.episode_days))
         checks.number("leverage", self.leverage, 1, math.inf)
         checks.number("margin_close_out", self.margin_close_out, 0, 1)
         checks.one_of("action_mode", self.action_mode, ("position", "order"))
 
     @classmethod
-    def of(cls, **options: Any) -> "Rules":
-        """As the constructor, but a misspelt name gets a suggestion."""
-        for name in options:
-            checks.one_of("option", name, [each.name for each in fields(cls)])
-        return cls(**options)
+    def of(cls, options: Mapping[str, Any], bar_size: int, lot_size: int) -> "Rules":
+        """From a user's options, with the defaults that depend on the bars. `overnight` stands for `episode_days`."""
+        given = {checks.one_of("option", name, OPTIONS): each for name, each in options.items() if each is not None}
+        overnight, days = given.pop("overnight", None), given.get("episode_days")
+        if bar_size >= clock.DAY:
+            if overnight is False or days not in (None, 1, "all"):
+                raise ValueError("Daily bars make one episode, held overnight. Leave out overnight and episode_days.")
+            days = "all"
+        elif days is None:
+            days = "all" if (bar_size >= _OVERNIGHT_FROM if overnight is None else overnight) else 1
+        elif overnight is not None and overnight != (days != 1):
+            raise ValueError(f"overnight={overnight} contradicts episode_days={days!r}. Give one of them.")
+        return cls(**{"lot_size": lot_size, **given, "episode_days": days})
 
     @property
     def has_stops(self) -> bool:
         return self.stop_loss_pips is not None or self.take_profit_pips is not None
 
     @property
+    def holds_overnight(self) -> bool:
+        return self.episode_days != 1
+
+    @property
     def account_features(self) -> int:
         """How many values end an observation: the position and, with stops, the open profit."""
         return 1 + self.has_stops
 
+    @property
+    def full_position(self) -> int:
+        """In units."""
+        return self.lot_size * self.max_lots
+
     def has_break(self, bar_size: int) -> bool:
         return self.daily_break and bar_size < clock.DAY
 
-    def pip(self, pair: str) -> float:
-        return self.pip_size or pairs.pip_size(pair)
-
-    def spreads(self, pip: float, own: Any) -> np.ndarray:
+    def spreads(self, pip: float, own: np.ndarray) -> np.ndarray:
         """The spread that applies, in price units, given the data's `own`. A zero there means unknown."""
         if self.spread_pips is not None:
-            return np.full(np.shape(own), self.spread_pips * pip)
-        return np.where(own > 0, own, DEFAULT_SPREAD_PIPS * pip)
+            return np.full(len(own), self.spread_pips * pip)
+        return np.where(own > 0, own, (self.fallback_spread_pips or 0) * pip)
 
     def terms(self, pip: float, continuous: bool, reward_scale: float = 1.0) -> np.ndarray:
-        """The rules as the broker step reads them, in price units."""
+        """The rules as the broker step reads them, in price units. Costs that vary are on the tape."""
         terms = np.zeros(1, broker.TERMS)
         values = {
             "lot": self.lot_size,
             "max_lots": self.max_lots,
             "pip": pip,
-            "commission": self.commission_pips * pip,
+            "commission": self.commission_pips * pip + self.commission_per_lot / self.lot_size,
             "slippage": self.slippage_pips * pip,
-            "swap_long": self.swap_long_pips * pip,
-            "swap_short": self.swap_short_pips * pip,
+            "swap_long": 0 if isinstance(self.swap_long_pips, str) else self.swap_long_pips * pip,
+            "swap_short": 0 if isinstance(self.swap_short_pips, str) else self.swap_short_pips * pip,
             "stop_loss": (self.stop_loss_pips or np.inf) * pip,
             "take_profit": (self.take_profit_pips or np.inf) * pip,
             "leverage": self.leverage,
@@ -104,3 +140,6 @@ class Rules:
         }
         terms[0] = tuple(values[name] for name in broker.TERMS.names or ())
         return terms
+
+
+OPTIONS = (*(field.name for field in fields(Rules)), "overnight")

@@ -8,7 +8,6 @@ from kerasrl_fx.data import clock
 # bars dip by several pips: with a flat spread that would be free money that nobody can collect.
 OPENS = 75 * clock.MINUTE  # 18:15
 CLOSES = clock.DAY - 10 * clock.MINUTE  # 16:50
-_SWAP_DAYS_BEFORE = np.array([0, 1, 2, 2, 2, 3, 4])  # from Thursday; Wednesday's three complete the week
 
 
 def hours(opens: np.ndarray, bar_size: int, daily_break: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -21,13 +20,15 @@ def hours(opens: np.ndarray, bar_size: int, daily_break: bool) -> tuple[np.ndarr
     return tradable, weekday & (end >= OPENS) & (end < CLOSES), tradable & (end <= CLOSES)
 
 
-def swap_days(market_time: np.ndarray) -> np.ndarray:
+def swap_days(market_time: np.ndarray, triple_day: int) -> np.ndarray:
     """For each bar, the days of swap that fell due since the previous bar opened."""
-    days = market_time // clock.DAY
+    days = market_time // clock.DAY + 3  # counted from a Monday
+    nights = [3 if weekday == triple_day else int(weekday < 5) for weekday in range(7)]
+    before = np.cumsum([0, *nights])
     due = np.zeros(len(days), np.int16)
     changes = np.flatnonzero(np.diff(days)) + 1
     for sign, day in ((1, days[changes]), (-1, days[changes - 1])):
-        due[changes] += sign * (day // 7 * 7 + _SWAP_DAYS_BEFORE[day % 7])
+        due[changes] += sign * (day // 7 * 7 + before[day % 7])
     return due
 
 

@@ -1,26 +1,33 @@
 """`FXVectorEnv`: many FX accounts stepped in one compiled call."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike
 
 from kerasrl_fx import checks
+from kerasrl_fx.data.readers.reader import Source
 from kerasrl_fx.market import kernels
-from kerasrl_fx.market.desk import Desk
+from kerasrl_fx.market.desk import Desk, Info
 from kerasrl_fx.market.kernels import EQUITY, EXECUTED, PNL, POSITION, REWARD, TERMINATED, TRUNCATED
 from kerasrl_fx.market.market import Market
+from kerasrl_fx.storage import Stored
+
+MOST_ENVS = 100_000
+VectorStep = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Info]
 
 
-class FXVectorEnv(VectorEnv):
+class FXVectorEnv(VectorEnv[np.ndarray, ArrayLike, np.ndarray]):
     """Equal, step by step, to `num_envs` of `FXEnv` in a `SyncVectorEnv`, and takes the same options."""
 
     metadata: dict[str, Any] = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
 
     def __init__(
         self,
-        bars: Any = None,
+        bars: Market | Source | None = None,
         num_envs: int = 1,
         pair: str | None = None,
         spread_pips: float | None = None,
@@ -30,7 +37,7 @@ class FXVectorEnv(VectorEnv):
         seed: int | None = None,
         **options: Any,
     ) -> None:
-        self.num_envs = checks.whole("num_envs", num_envs)
+        self.num_envs = checks.whole("num_envs", num_envs, high=MOST_ENVS)
         self.market, self.continuous = Market.of(bars, pair=pair, spread_pips=spread_pips, **options), continuous
         self.desk = desk = Desk(self.market, continuous, num_envs, random_start)
         self.metadata = self.metadata | desk.metadata()
@@ -42,16 +49,18 @@ class FXVectorEnv(VectorEnv):
         self._arrays, self._everyone = desk.arrays, np.ones(num_envs, bool)
         self._everyone.flags.writeable = False
         self._anything = desk.allowed(np.full(num_envs, np.nan))
-        self._kernel: Any = None
+        self._kernel: Callable[..., tuple[int, bool]] | None = None
         self._begun = False
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_kernel": None}
 
-    def _next_span(self, row: int, options: dict[str, Any] | None) -> tuple[int, int]:
+    def next_span(self, row: int, options: dict[str, Any] | None) -> tuple[int, int]:
         return self.desk.draw(self._generators[row], options)
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, Info]:
         desk = self.desk
         which = np.array((options or {}).get("reset_mask", self._everyone), bool)
         seeds = [seed + row for row in range(self.num_envs)] if isinstance(seed, int | np.integer) else seed
@@ -62,13 +71,13 @@ class FXVectorEnv(VectorEnv):
                 continue
             if seeds is not None and seeds[row] is not None:
                 self._generators[row] = np.random.default_rng(seeds[row])
-            desk.start(row, self._next_span(row, options), observations[row])
+            desk.start(row, self.next_span(row, options), observations[row])
         self._begun = True
         info = {name: desk.accounts[name].copy() for name in ("position", "pnl", "equity")}
         info[desk.allowed_key] = self.action_masks()
         return observations, info | {f"_{name}": which for name in info}
 
-    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    def step(self, actions: ArrayLike) -> VectorStep:
         desk, size = self.desk, self.num_envs
         actions = np.array(actions, np.float64).ravel()
         if len(actions) != size:
@@ -76,14 +85,14 @@ class FXVectorEnv(VectorEnv):
         if not self._begun:
             raise RuntimeError("Call reset() before step().")
         observations, numbers = np.empty(self._shape, np.float32), np.zeros((5, size))
-        flags, forced = np.zeros((3, size), bool), np.empty(size)
+        flags, forced = np.zeros((4, size), bool), np.empty(size)
         arguments = (*self._arrays, desk.accounts, actions, observations, numbers, flags, forced)
         self._kernel = self._kernel or kernels.bound(kernels.step_many, *arguments)
         waiting, held = self._kernel(*arguments)
         stepped = flags[kernels.STEPPED]
         if waiting:
             for row in np.flatnonzero(~stepped).tolist():
-                forced[row] = desk.start(row, self._next_span(row, None), observations[row])
+                forced[row] = desk.start(row, self.next_span(row, None), observations[row])
                 numbers[EQUITY, row] = desk.accounts["equity"][row]
         rewards = numbers[REWARD] if self.market.reward is None else self.market.rewards(desk.accounts) * stepped
         everyone = self._everyone
@@ -93,6 +102,7 @@ class FXVectorEnv(VectorEnv):
             "equity": numbers[EQUITY], "_equity": everyone,
             "executed_action": numbers[EXECUTED] if self.continuous else numbers[EXECUTED].astype(np.int64),
             "_executed_action": stepped,
+            "overruled": flags[kernels.OVERRULED], "_overruled": stepped,
             desk.allowed_key: desk.allowed(forced) if held or waiting else self._anything.copy(),
             "_" + desk.allowed_key: everyone,
         }  # fmt: skip
@@ -101,10 +111,10 @@ class FXVectorEnv(VectorEnv):
     def action_masks(self) -> np.ndarray:
         return self.desk.allowed_now(self.desk.accounts)
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> Stored:
         return self.desk.get_state(self._generators)
 
-    def set_state(self, state: dict[str, Any]) -> bool:
+    def set_state(self, state: Stored) -> bool:
         """Continue from `get_state()`. False if that came from an environment with other data or rules."""
         generators = None if "span" in state else self.desk.set_state(state)
         if generators is not None:

@@ -10,10 +10,10 @@ from rl_helpers import build
 
 import kerasrl_fx
 from kerasrl_fx import CounterfactualMemory, Edge, FXEnv, Strategy, Validation, synthetic_bars
-from kerasrl_fx.experiment import optimum
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.market.statement import profits
 from kerasrl_fx.policies import ActionChangeLimitedPolicy
+from kerasrl_fx.strategies import optimum
 
 BEST = ["dqn+counterfactual+validated", "ddpg+counterfactual+validated"]
 COSTS = {"commission_pips": 0.2, "slippage_pips": 0.1, "swap_long_pips": 1, "swap_short_pips": -2, "episode_days": 2}
@@ -30,7 +30,7 @@ def test_imagined_steps_equal_real_ones(continuous, window):
         held = round(5 * float(batch.state[row, -1, -1]))
         for column, action in enumerate(batch.action[row] if continuous else range(11)):
             observation, _ = env.reset(options={"episode": 0})
-            for _ in range(bar - env.desk.episodes[0, 0]):
+            for _ in range(bar - env.market.episodes[0, 0]):
                 observation = env.step(held / 5 if continuous else held + 5)[0]
             assert observation.tolist() == batch.state[row, -1].tolist()
             observation, reward, *_ = env.step(action)
@@ -40,7 +40,7 @@ def test_imagined_steps_equal_real_ones(continuous, window):
 
 
 def test_imagined_limits_and_stops():
-    env = FXEnv(make_bars([150] * 9 + [(150, 150, 149, 150)] + [150] * 9), stop_loss_pips=50)
+    env = FXEnv(make_bars([150] * 9 + [(150, 150, 149, 150)] + [150] * 9), spread_pips=1, stop_loss_pips=50)
     memory, policy = CounterfactualMemory(env), ActionChangeLimitedPolicy(None, 1, 10, observed=True)
     batch, bars = memory.batch(3000, build("dqn", 22, 11, memory=memory, policy=policy))
     held, locked = np.rint(5 * batch.state[:, 0, 17] + 5).astype(int), batch.state[:, 0, -1] == 1
@@ -76,7 +76,7 @@ def test_no_band_rule_beats_the_optimum(hold):
     edge = Edge("trend", 0.2, 8)
     bars = synthetic_bars(150, edge=edge)
     market, drift = Market(bars), edge.drift(bars).tolist()
-    best = profits(market, optimum.best_actions(bars, market, market.episodes, hold), False, market.episodes).sum()
+    best = profits(market, optimum.Optimum(edge, hold).play(market).lots).sum()
     rules = []
     for band in (0, 0.05, 0.1, 0.2, 0.3):
         actions, action, free_at = [], 5, 0
@@ -85,25 +85,35 @@ def test_no_band_rule_beats_the_optimum(hold):
             if wanted != action and bar >= free_at:
                 action, free_at = wanted, bar + hold
             actions.append(action)
-        rules.append(profits(market, np.array(actions), False, market.episodes).sum())
+        rules.append(profits(market, np.array(actions) - 5).sum())
     assert 0.9 * best < max(rules) < 1.02 * best
 
 
 def test_a_planted_edge_is_found():
     limited = Strategy("dqn+counterfactual+limited", settings={"max_changes": 1, "change_window": 30})
     results = kerasrl_fx.run(
-        strategies=[*BEST, limited], edge="reversion", edge_strength=0.3, folds=2, test_days=10, progress=False
+        strategies=[*BEST, limited],
+        edge="reversion",
+        edge_strength=0.3,
+        folds=2,
+        train_days=10,
+        test_days=10,
+        progress=False,
     )
     shares = results.table["share_of_optimum"]
     assert shares[BEST].between(0.85, 1.05).all()
     assert 0.8 < shares[limited.name] < 1.1
     assert results.table.loc["optimum (hold 30)", "net_pnl"] < results.table.loc["optimum", "net_pnl"]
-    assert results.verdicts[BEST[0]] == "Over 20 days, it beats staying flat."
+    assert results.verdicts[BEST[0]].startswith("Over 20 days, it beats staying flat.")
 
 
 def test_a_random_walk_with_a_rollover_dip_has_no_edge():
     results = kerasrl_fx.run(
-        synthetic_bars(30, rollover_dip_pips=6), [BEST[0], "dqn+counterfactual"], folds=20, progress=False
+        synthetic_bars(30, rollover_dip_pips=6),
+        [BEST[0], "dqn+counterfactual"],
+        folds=20,
+        train_days=10,
+        progress=False,
     )
     assert results.strategies[BEST[0]]["stood_aside"] >= 18
     assert not results.table["has_edge"].any()

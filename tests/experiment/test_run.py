@@ -12,33 +12,32 @@ import numpy as np
 import pandas as pd
 import pytest
 from fx_helpers import cli, most_changes
+from msgspec.structs import astuple
 
 import kerasrl_fx
 from kerasrl_fx import Strategy, synthetic_bars
-from kerasrl_fx.experiment import settlement, training
-from kerasrl_fx.experiment.folds import plan
-from kerasrl_fx.experiment.identity import code_identity
-from kerasrl_fx.experiment.jobs import Done
-from kerasrl_fx.experiment.settings import Settings, Walk, day
-from kerasrl_fx.experiment.strategies import AGENTS
-from kerasrl_fx.market.market import Market
+from kerasrl_fx.experiment.folds import Walk
+from kerasrl_fx.experiment.settings import Settings, day
+from kerasrl_fx.strategies.agents.entries import AGENTS
+from kerasrl_fx.strategies.agents.training import Trainer
 
 from rl.policy import BoltzmannQPolicy  # isort: skip
 
 BARS = kerasrl_fx.read_bars(synthetic_bars(9, edge="trend"), timeframe="5min")
-QUICK = {"steps": 320, "warmup": 64, "train_days": 3, "folds": 2, "progress": False}
+DAYS = {"train_days": 3, "folds": 2, "progress": False}
+QUICK = DAYS | {"steps": 320, "warmup": 64}
 NASTY = '=1+1<img src=x onerror="document.title=1">円</script>'
 
 
 def run(strategies, **options):
-    return kerasrl_fx.run(BARS, strategies, **QUICK | options)
+    return kerasrl_fx.run(BARS, strategies, **(DAYS if strategies == "flat" else QUICK) | options)
 
 
 def test_folds():
     dates = np.arange("2024-01-01", "2024-01-11", dtype="M8[D]")
 
     def days(**walk):
-        return [[int(each[-2:]) for each in fold] for fold in plan(dates, Walk(train_days=3, **walk))]
+        return [[int(each[-2:]) for each in fold] for fold in map(astuple, Walk(train_days=3, **walk).plan(dates))]
 
     assert days(folds=2, test_days=2) == [[4, 6, 7, 8], [6, 8, 9, 10]]
     assert days(folds="all", test_days=4, expanding=True) == [[1, 3, 4, 7], [1, 7, 8, 10]]
@@ -50,7 +49,8 @@ def test_folds():
 @pytest.mark.parametrize("agent", AGENTS)
 def test_every_agent_is_a_strategy_and_a_fold_does_not_depend_on_those_before(agent):
     name = f"{agent}+limited" + {"dqn": "+thresholded+prioritized+nstep", "td3": "+stepped"}.get(agent, "")
-    both, last = (run(name, max_changes=2, change_window=20), run(name, max_changes=2, change_window=20, folds=1))
+    options = {"max_changes": 2, "change_window": 20, "warmup": 64 if "warmup" in Strategy(name).defaults else None}
+    both, last = run(name, jobs=1, **options), run(name, folds=1, **options)
     assert both.strategies[name]["failed_folds"] == []
     for _, positions in both.history.groupby("day")[f"position:{name}"]:
         assert most_changes(positions.to_numpy()[:-1], 20) <= 2
@@ -72,7 +72,7 @@ def folder(tmp_path_factory):
 
 def test_the_files_agree_with_each_other(folder):
     document, results = json.loads((folder / "results.json").read_text()), kerasrl_fx.load_results(folder)
-    assert document["format_version"] == 1
+    assert document["format_version"] == 2
     assert list(document["strategies"]) == ["dqn+limited", NASTY, "flat", "buy-and-hold", "random"]
     assert document["strategies"]["flat"]["daily_pnl"] == {"2024-01-17": 0, "2024-01-18": 0}
     for name, entry in document["strategies"].items():
@@ -125,20 +125,20 @@ def test_a_folder_refuses_other_settings_data_or_files(folder, tmp_path):
         run("dqn+limited", out=folder)
     run("flat", out=tmp_path / "a")
     with pytest.raises(FileExistsError, match="fingerprint"):
-        kerasrl_fx.run(BARS * 2, "flat", out=tmp_path / "a", pair="USDJPY", **QUICK)
+        kerasrl_fx.run(BARS * 2, "flat", out=tmp_path / "a", pair="USDJPY", **DAYS)
     (tmp_path / "trades.csv").write_text("mine")
     with pytest.raises(FileExistsError, match=r"trades\.csv"):
         run("flat", out=tmp_path)
 
 
 def test_a_failed_fold_is_reported_and_tried_again(tmp_path, monkeypatch):
-    def fit(strategy, market, *args, real=training.fit):
+    def fit(trainer, market, *args, real=Trainer.fit):
         if str(market.dates[-1]) == "2024-01-16":
             raise MemoryError("no room")
-        return real(strategy, market, *args)
+        return real(trainer, market, *args)
 
     with monkeypatch.context() as patch:
-        patch.setattr(training, "fit", fit)
+        patch.setattr(Trainer, "fit", fit)
         broken = run("dqn", out=tmp_path).strategies["dqn"]
     whole = run("dqn", out=tmp_path).strategies["dqn"]
     assert broken["daily_pnl"] == whole["daily_pnl"] | {"2024-01-17": None}
@@ -170,7 +170,7 @@ def test_the_reference_preset_leaves_positions_open():
         ("strategies = 5", "Unknown agent '5'"),
         ('edge = "trnd"', "Did you mean 'trend'"),
         ("[run", "not valid TOML"),
-        ('action_mode = "order"', "order-size"),
+        ('max_changes = 2\nstrategies = ["dqn"]', r"use for max_changes, which is a setting of \+limited"),
         ('strategies = ["ddpg+thresholded"]', "does not work with ddpg"),
     ],
 )
@@ -183,7 +183,8 @@ def test_bad_settings(text, message, tmp_path):
 def test_parts_come_in_any_order_and_a_fold_holds_an_episode(tmp_path):
     (tmp_path / "run.toml").write_text('episode_days = 5\n[strategy."dqn+validated+limited"]\ngamma = 0.1')
     settings = Settings.gather(strategies="dqn+limited+validated", config=tmp_path / "run.toml")
-    assert (settings.strategies[0].learning.gamma, settings.walk.test_days) == (0.1, 5)
+    assert settings.strategies[0].recipe.values["gamma"] == 0.1
+    assert settings.walk.fitted(np.arange(100).astype("M8[D]"), 1, settings.episode_days).test_days % 5 == 0
 
 
 def test_results_stored_in_format_1_open():
@@ -270,19 +271,19 @@ def test_a_dask_cluster_that_loses_a_worker(reference, tmp_path):
 
 def test_tuning_never_sees_the_final_days_and_resumes(tmp_path, monkeypatch):
     def tune(bars, out, trials=3):
-        return kerasrl_fx.tune(bars, "dqn", out=tmp_path / out, trials=trials, search_folds=1, **QUICK)
+        return kerasrl_fx.tune(bars, "dqn", out=tmp_path / out, trials=trials, search_folds=1, jobs=1, **QUICK)
 
     whole, changed = tune(BARS, "whole"), BARS.copy()
     changed.loc["2024-01-16 22:00":] *= 1.5
     calls = []
 
-    def interrupted(*args, real=training.fit):
+    def interrupted(*args, real=Trainer.fit):
         calls.append(args)
         if len(calls) == 2:
             raise KeyboardInterrupt
         return real(*args)
 
-    monkeypatch.setattr(training, "fit", interrupted)
+    monkeypatch.setattr(Trainer, "fit", interrupted)
     with pytest.raises(KeyboardInterrupt):
         tune(changed, "changed")
     assert tune(changed, "changed").trials.equals(whole.trials)
@@ -301,18 +302,5 @@ def test_a_folder_notices_other_values_inside_the_users_code(tmp_path):
         run("flat", out=tmp_path, reward=scaled({"of": 1}))
     with pytest.raises(FileExistsError, match="reward"):
         run("flat", out=tmp_path, reward=scaled({"of": -1}))
-    with pytest.raises(ValueError, match="DataFrame"):
+    with pytest.raises(ValueError, match="reward came from Python"):
         kerasrl_fx.run(config=tmp_path / "settings.toml")
-    assert (
-        code_identity(BoltzmannQPolicy(1)) == code_identity(BoltzmannQPolicy(1)) != code_identity(BoltzmannQPolicy(2))
-    )
-
-
-def test_daily_folds_settle_as_one_held_position_in_any_order():
-    market = Market(BARS, timeframe="1d", swap_long_pips=-2)
-    folds = plan(market.dates, Walk(train_days=2, folds="all"))
-    days, done = settlement.Settlement(market, folds), [Done(("x", 0, fold.test_from), [5, 0]) for fold in folds]
-    nights = 1 + 1 + 1 + 1 + 3  # from one Thursday to the next
-    held = 5000 * (market.tape["close"][-1] - market.tape["open"][3] - 0.01 - 0.02 * nights)
-    statements = [days.settle_folds(done), days.settle_folds(done[::-1]), days.baseline("buy-and-hold", 0)]
-    assert [each.metrics["net_pnl"] for each in statements] == pytest.approx([held] * 3)

@@ -1,14 +1,17 @@
-import functools
-
 import numpy as np
 import pytest
+from arch.bootstrap import StationaryBootstrap
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 from kerasrl_fx.data import clock
-from kerasrl_fx.experiment import statistics, verdicts
 from kerasrl_fx.market.statement import sharpe
+from kerasrl_fx.reporting.statistics import Profits, bootstrap_variance, estimate, holm
 
-counts = functools.cache(lambda days: statistics.resampled_days(days, 400))
+
+def one(daily, risk=0.0, nb_tried=1):
+    return estimate({"it": Profits(np.atleast_2d(daily), risk)}, nb_tried)["it"]
 
 
 def claims(days, seeds, mean=0.0, memory=0.0, runs=600):
@@ -18,7 +21,7 @@ def claims(days, seeds, mean=0.0, memory=0.0, runs=600):
         market = rng.standard_t(4, (8, 1, days))
         pnl = market + memory * np.roll(market, 1, axis=2) + rng.normal(0, 0.5, (8, seeds, days))
         pnl[0] += mean
-        found += any(each.sign > 0 for each in statistics.compare(dict(enumerate(pnl)), 0.0, 8, counts(days)).values())
+        found += any(each.sign > 0 for each in estimate({n: Profits(p, 0) for n, p in enumerate(pnl)}, 8).values())
     return found / runs
 
 
@@ -31,21 +34,44 @@ def test_a_planted_edge_is_found():
     assert claims(250, 3, mean=0.45, runs=100) > 0.9
 
 
+def test_the_closed_form_equals_archs_bootstrap():
+    days = np.convolve(np.random.default_rng(0).normal(size=127), np.ones(3), "valid")
+    assert bootstrap_variance(days) == pytest.approx(StationaryBootstrap(5, days, seed=0).var(np.mean, 8000), rel=0.05)
+
+
 def test_the_interval_is_never_narrower_than_students():
-    pnl = np.random.default_rng(0).normal(1, 3, (1, 40))
-    ours, theirs = statistics.estimate(pnl, counts(40)), stats.ttest_1samp(pnl[0], 0)
+    pnl = np.random.default_rng(0).normal(1, 3, 40)
+    ours, theirs = one(pnl), stats.ttest_1samp(pnl, 0)
     low, high = theirs.confidence_interval()
     assert 1 - 1e-9 <= (ours.high - ours.low) / (high - low) < 1.3
     assert ours.p_value >= theirs.pvalue - 1e-12
 
 
+def test_the_risk_that_was_held_counts_even_if_it_never_showed():
+    # Two pips won on each of 25 days, with 60 at risk: a standard error of 12.
+    steady = one(np.full(25, 2.0), risk=25 * 60**2)
+    assert (steady.sign, steady.high) == (0, pytest.approx(2 + 12 * stats.t.ppf(0.975, 24)))
+
+
 def test_seeds_that_disagree_widen_the_interval():
-    pnl = np.random.default_rng(0).normal(0, 0.1, (3, 40)) + np.array([[9], [-2], [-2]])
-    assert statistics.estimate(pnl, counts(40)).low < 0
+    assert one(np.random.default_rng(0).normal(0, 0.1, (3, 40)) + np.array([[9], [-2], [-2]])).low < 0
+
+
+@given(st.lists(st.floats(-1, 1), min_size=1, max_size=8), st.integers(0, 99))
+def test_an_interval_holds_zero_exactly_when_nothing_is_claimed(means, seed):
+    noise = np.random.default_rng(seed).normal(size=(len(means), 1, 30))
+    for each in estimate({n: Profits(mean + noise[n], 0) for n, mean in enumerate(means)}, len(means) + 1).values():
+        assert (each.low <= 0 <= each.high) == (each.sign == 0)
+
+
+def test_the_detectable_edge_is_found_four_times_in_five():
+    noise = np.random.default_rng(0).normal(size=(500, 250))
+    detectable = np.mean([one(each, nb_tried=3).detectable for each in noise[:50]])
+    assert np.mean([one(detectable + each, nb_tried=3).sign > 0 for each in noise]) == pytest.approx(0.8, abs=0.05)
 
 
 def test_holm_on_paper():
-    assert statistics.holm({"a": 0.03, "b": 0.01, "c": 0.04}, 4) == pytest.approx({"b": 0.04, "a": 0.09, "c": 0.09})
+    assert holm({"a": 0.03, "b": 0.01, "c": 0.04}, 4) == pytest.approx({"b": 0.04, "a": 0.09, "c": 0.09})
 
 
 def test_sharpe():
@@ -55,6 +81,4 @@ def test_sharpe():
 
 
 def test_too_few_days_claim_nothing():
-    comparison = statistics.compare({"lucky": np.array([[9.0, 10, 11]])}, 0.0, 1, None)["lucky"]
-    assert comparison.sign == 0
-    assert "too few days to tell" in verdicts.verdict(3, True, {"staying flat": comparison})
+    assert one([9.0, 10, 11]).sign == 0

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from fx_helpers import python
@@ -20,7 +22,7 @@ def momentum(bars):
     [
         ("dqn+limited", {"stop_loss_pips": 6, "window_length": 2}),
         ("ddpg+counterfactual+limited", {"episode_days": 2, "take_profit_pips": 8, "max_changes": 8}),
-        ("dqn", {"features": momentum, "capital": 20_000}),
+        ("dqn", {"features": momentum, "capital": 30_000}),
         ("dqn", {"action_mode": "order", "daily_break": False, "timeframe": "1h"}),
     ],
 )
@@ -63,16 +65,16 @@ def test_a_saved_agent_brings_its_features_scaling_and_rules(agent, tmp_path):
 
 def test_load_alone_knows_every_stored_class():
     code = """
-import importlib, pkgutil, kerasrl_fx
-from kerasrl_fx.storage import STORABLE
-kerasrl_fx.load
-known = set(STORABLE)
+import importlib, pkgutil, sys, kerasrl_fx
+from kerasrl_fx.storage.kinds import CLASSES
+kerasrl_fx.load(sys.argv[1])
+known = set(CLASSES)
 for module in pkgutil.walk_packages(kerasrl_fx.__path__, "kerasrl_fx."):
     if not module.name.endswith("__main__"):
         importlib.import_module(module.name)
-print(sorted(set(STORABLE) - known))
+print(sorted(set(CLASSES) - known))
 """
-    assert python(code).strip() == "[]"
+    assert python(code, Path(__file__).parents[1] / "stored" / "dqn-v1.agent").strip() == "[]"
 
 
 def test_a_backtest_refuses_training_days_and_other_markets(agent):

@@ -44,7 +44,7 @@ def test_every_cost_on_paper():
 def test_the_files_spread_applies_and_a_zero_is_unknown():
     env = FXEnv(make_bars([150] * 4, spread=[0.5e-2, 0.3e-2, 0, 0]))
     play(env, [LONG, SHORT, SHORT])
-    assert env.ledger["price"].tolist() == pytest.approx([150.003, 150, 150.01])
+    assert env.ledger["price"].tolist() == pytest.approx([150.003, 150, 150.014])
 
 
 def test_realised_profit_is_first_in_first_out():
@@ -89,9 +89,11 @@ def test_a_low_that_breaches_margin_closes_out():
     assert len(ledger_of([150, 150, (150, 150, 147, 150), 150], [LONG, LONG], **rules)) == 1
 
 
-def test_leverage_caps_an_order():
-    info = play(FXEnv(make_bars([150] * 3), capital=13_000), [LONG])[0][4]
-    assert (info["position"], info["executed_action"]) == (2000, FLAT + 2)
+def test_leverage_caps_an_order_after_a_loss():
+    # 30,000 less 10,000 lost carries 500,000 yen, which is three lots at 140.
+    env = FXEnv(make_bars([150, 150, 140, 140, 140]), spread_pips=0, capital=30_000)
+    info = play(env, [FLAT + 1, FLAT + 1, LONG])[-1][4]
+    assert (info["position"], info["executed_action"], info["overruled"]) == (3000, FLAT + 3, True)
 
 
 def test_a_gap_that_wipes_out_the_account_terminates():
@@ -146,13 +148,13 @@ def test_order_sizes_add_up_and_may_stay_open():
 
 def test_daily_bars_are_one_episode_and_other_pairs_have_their_own_pip():
     statement = backtest(lambda _: LONG, make_bars([1.1, 1.1, 1.2, 1.3], "2024-01-08", "1D"), pair="EUR/USD")
-    assert statement.metrics["net_pnl"] == pytest.approx(5000 * (0.2 - 0.0001))
+    assert statement.metrics["net_pnl"] == pytest.approx(5000 * (0.2 - 0.00014))
     assert statement.daily.index.day.tolist() == [9, 10, 11]
 
 
 def test_metrics_on_paper():
     actions = iter([LONG, FLAT, SHORT, FLAT])
-    metrics = backtest(lambda _: next(actions), make_bars([150, 150, 150.1, 150.1, 150.13])).metrics
+    metrics = backtest(lambda _: next(actions), make_bars([150, 150, 150.1, 150.1, 150.13]), spread_pips=1).metrics
     expected = {
         "net_pnl": 450 - 200,
         "costs": 100,

@@ -29,7 +29,7 @@ def test_gymnasiums_checker_has_no_warnings(continuous):
         {
             "episode_days": 2,
             "window": 3,
-            "capital": 900,
+            "capital": 2400,
             "action_mode": "order",
             "lot_size": 100,
             "reward": lambda step: step.pips - step.cost + 1,
@@ -122,7 +122,7 @@ def test_a_feature_cannot_hide_behind_an_outer_variable():
 
 def test_a_yen_file_is_not_traded_with_another_pairs_pip(tmp_path):
     BARS.to_csv(tmp_path / "USDJPY.csv")
-    with pytest.raises(ValueError, match="100 times too low"):
+    with pytest.raises(ValueError, match="does not fit EURUSD"):
         FXEnv(tmp_path / "USDJPY.csv", pair="EURUSD")
 
 
@@ -135,8 +135,8 @@ def test_a_yen_file_is_not_traded_with_another_pairs_pip(tmp_path):
         ({"features": ["rsi"]}, "no column 'rsi'"),
         ({"stop_los_pips": 5}, "Did you mean 'stop_loss_pips'"),
         ({"spread_pips": -1}, "spread_pips"),
-        ({"pair": "EURUSD"}, "100 times too low"),
-        ({"pair": "XAUUSD"}, "pip_size="),
+        ({"pair": "EURUSD"}, "does not fit EURUSD"),
+        ({"pair": "BTCUSD"}, "pip_size="),
     ],
 )
 def test_bad_options(options, message):

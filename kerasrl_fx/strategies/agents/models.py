@@ -8,23 +8,21 @@ zero, market features pass through a few sparse linear signals, and Q has the sh
 Every coefficient is learned. None of the broker's numbers is built in.
 """
 
-from typing import Any
-
 import keras
 import numpy as np
-from keras import ops
+from keras import KerasTensor, ops
 
-from kerasrl_fx.experiment.strategies import Learning
 from kerasrl_fx.market.market import Market
+from kerasrl_fx.strategies.agents.settings import Network
 
 
 class DefaultModels:
-    def __init__(self, learning: Learning, market: Market, shape: tuple[int, int]) -> None:
-        self.learning, self.shape, self.max_lots = learning, shape, market.rules.max_lots
-        self.nb_features = market.table.shape[1]
-        self.shaped = learning.signals > 0 and market.rules.action_mode == "position"
+    def __init__(self, network: Network, market: Market, shape: tuple[int, int]) -> None:
+        self.network, self.shape, self.max_lots = network, shape, market.rules.max_lots
+        self.nb_features = len(market.feature_names)
+        self.shaped = network.signals > 0 and market.rules.action_mode == "position"
 
-    def per_action(self, outputs: int) -> Any:
+    def per_action(self, outputs: int) -> keras.Model:
         """Q-values or logits."""
         if not self.shaped:
             return self.plain(outputs)
@@ -32,15 +30,15 @@ class DefaultModels:
         positions = state[:, 0, :1] * 0 + np.linspace(-1, 1, outputs, dtype=np.float32)[None]
         return keras.Model(state, self._shaped_q(state, positions))
 
-    def plain(self, outputs: int, activation: str | None = None) -> Any:
+    def plain(self, outputs: int, activation: str | None = None) -> keras.Model:
         state = keras.Input(self.shape)
         return keras.Model(state, keras.layers.Dense(outputs, activation)(self._hidden(keras.layers.Flatten()(state))))
 
-    def actor(self) -> Any:
+    def actor(self) -> keras.Model:
         if not self.shaped:
             return self.plain(1, "tanh")
         state = keras.Input(self.shape)
-        signals, hidden, held = self._encode(state, self.learning.sparsity / 5)
+        signals, hidden, held = self._encode(state, self.network.sparsity / 5)
         # A blend of going long, going short and holding, since those are all that linear profits ever ask for.
         urge = 5 * (
             signals[:, :1] * np.array([[1, -1, 0]], np.float32)
@@ -50,22 +48,22 @@ class DefaultModels:
         blend = ops.softmax(keras.layers.ActivityRegularization(l2=1e-5)(urge))
         return keras.Model(state, blend[:, :1] - blend[:, 1:2] + blend[:, 2:] * held)
 
-    def critic(self) -> Any:
+    def critic(self) -> keras.Model:
         state, action = keras.Input(self.shape), keras.Input((1,))
         if self.shaped:
             return keras.Model([state, action], self._shaped_q(state, action))
         both = keras.layers.Concatenate()([keras.layers.Flatten()(state), action])
         return keras.Model([state, action], keras.layers.Dense(1)(self._hidden(both)))
 
-    def _hidden(self, x: Any) -> Any:
-        for units in self.learning.hidden:
+    def _hidden(self, x: KerasTensor) -> KerasTensor:
+        for units in self.network.hidden:
             x = keras.layers.Dense(units, "relu")(x)
         return x
 
-    def _encode(self, state: Any, sparsity: float) -> tuple[Any, Any, Any]:
+    def _encode(self, state: KerasTensor, sparsity: float) -> tuple[KerasTensor, KerasTensor, KerasTensor]:
         """The signals, the last hidden layer and the position held."""
         signals = keras.layers.Dense(
-            self.learning.signals,
+            self.network.signals,
             use_bias=False,
             kernel_initializer=keras.initializers.RandomNormal(0, 0.02),
             kernel_regularizer=keras.regularizers.L1(sparsity),
@@ -73,8 +71,8 @@ class DefaultModels:
         account = state[:, -1, self.nb_features :]
         return signals, self._hidden(keras.layers.Concatenate()([3 * signals, account])), account[:, :1]
 
-    def _shaped_q(self, state: Any, position: Any) -> Any:
-        signals, hidden, held = self._encode(state, self.learning.sparsity)
+    def _shaped_q(self, state: KerasTensor, position: KerasTensor) -> KerasTensor:
+        signals, hidden, held = self._encode(state, self.network.sparsity)
         value, gain, cost, scarcity = ops.split(keras.layers.Dense(4, kernel_initializer="zeros")(hidden), 4, axis=1)
         change = ops.abs(position - held)
         return (

@@ -12,8 +12,8 @@ import pandas as pd
 
 from kerasrl_fx.data import clock
 from kerasrl_fx.data.description import counted
-from kerasrl_fx.experiment import plots
-from kerasrl_fx.experiment.statistics import MIN_DAYS
+from kerasrl_fx.reporting import plots
+from kerasrl_fx.reporting.statistics import MIN_DAYS
 
 Document = dict[str, Any]
 _BARS_SHOWN = 400_000  # the latest ones, a little over a year of minutes: it bounds the page's size
@@ -74,7 +74,7 @@ def rows(document: Document, every_column: bool = False) -> list[dict[str, str]]
 
 @cache
 def _templates() -> jinja2.Environment:
-    return jinja2.Environment(loader=jinja2.PackageLoader("kerasrl_fx.experiment"), autoescape=True, trim_blocks=True)
+    return jinja2.Environment(loader=jinja2.PackageLoader("kerasrl_fx.reporting"), autoescape=True, trim_blocks=True)
 
 
 def summary_html(document: Document) -> str:
@@ -120,6 +120,9 @@ def _packed_days(history: pd.DataFrame) -> str:
         "seconds": steps(clock.nanoseconds(history.index) // 10**9),
         "scale": scale,
         "close": steps(close * scale),
-        "trades": [[name.removeprefix("position:"), steps(history[name].fillna(0))] for name in history.columns[2:]],
+        "trades": [
+            [str(name).removeprefix("position:"), steps(history[name].fillna(0))]
+            for name in history.filter(like="position:")
+        ],
     }
     return base64.b64encode(gzip.compress(json.dumps(packed, separators=(",", ":")).encode(), 4, mtime=0)).decode()

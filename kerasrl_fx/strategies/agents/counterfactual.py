@@ -10,27 +10,35 @@ import numpy as np
 from rl.core import Processor
 from rl.memory import Memory
 
-from kerasrl_fx.agents.experience import Batch, Transitions
-from kerasrl_fx.experiment.unwrapping import market_behind
+from kerasrl_fx.agents.replay.experience import Batch, Learning, Transitions
 from kerasrl_fx.market import broker, kernels
+from kerasrl_fx.market.actions import to_action
 from kerasrl_fx.market.desk import Desk
-from kerasrl_fx.policies.decider import Decider
+from kerasrl_fx.market.market import Market
+from kerasrl_fx.policies import limits_in
 from kerasrl_fx.policies.limit_state import LimitState
-from kerasrl_fx.storage import storable
+from kerasrl_fx.storage import Stored, storable
+from kerasrl_fx.strategies.agents.unwrapping import market_behind
 
 _LONGEST_HOLD = 60  # with stops the entry price matters, so imagined positions are up to this many bars old
 
 
-@storable
+@storable("counterfactual-memory")
 class CounterfactualMemory(Memory):
     """A memory for DQN, DDPG or TD3 that samples bars of `env`, which must hold the training days only."""
 
-    unsaved = ("_desk",)
-
     def __init__(self, env: Any, window_length: int = 1) -> None:
-        super().__init__(window_length)
-        self.market = market = market_behind(env, "CounterfactualMemory")
-        self.continuous = env.unwrapped.continuous
+        self._prepare(market_behind(env, "CounterfactualMemory"), env.unwrapped.continuous, window_length)
+
+    def to_stored(self) -> Stored:
+        return {"market": self.market, "continuous": self.continuous, "window_length": self.window_length}
+
+    def restore(self, stored: Stored) -> None:
+        self._prepare(stored["market"], stored["continuous"], stored["window_length"])
+
+    def _prepare(self, market: Market, continuous: bool, window_length: int) -> None:
+        Memory.__init__(self, window_length)
+        self.market, self.continuous = market, continuous
         # Each decision bar, with its episode's first and last, and the latest bar at which an order would fill.
         episodes = [(first, last) for first, last in market.episodes if last - first >= window_length]
         if not episodes:
@@ -44,13 +52,13 @@ class CounterfactualMemory(Memory):
         fills = np.append(market.tape["takes_orders"][:-1] & market.tape["tradable"][1:], False)
         self.latest_fill = np.maximum.accumulate(np.where(fills, np.arange(len(fills)), 0))
         self.meets_break = not market.tape["takes_orders"][self.decisions[:, 1]].all()
-        self._desk: Any = None
+        self._desk = Desk(market, continuous, size=0)
 
     @property
     def nb_entries(self) -> int:
         return len(self.decisions)
 
-    def add(self, transitions: Transitions, agent: Any) -> None:
+    def add(self, transitions: Transitions, agent: Learning) -> None:
         """What was really done adds nothing to what can be asked."""
         env = agent.training_env
         if agent.continuous != self.continuous:
@@ -66,13 +74,12 @@ class CounterfactualMemory(Memory):
                     "fitted. Build it from that."
                 )
 
-    def append(self, *args: Any, **kwargs: Any) -> None:
+    def append(self, *args: object, **kwargs: object) -> None:
         raise ValueError("CounterfactualMemory needs the agents in kerasrl_fx.agents, which run on Keras 3.")
 
-    def batch(self, size: int, agent: Any) -> tuple[Batch, np.ndarray]:
+    def batch(self, size: int, agent: Learning) -> tuple[Batch, np.ndarray]:
         _check_processor(agent.processor)
-        self._desk = self._desk or Desk(self.market, self.continuous, size=0)
-        rng, limits = agent.rng, Decider(agent.policy, 0).limits
+        rng, limits = agent.rng, LimitState(limits_in(agent.policy), 0)
         if limits.limits and self.market.rules.action_mode == "order":
             raise ValueError("Limits are about positions, and cannot be mixed with order-size actions.")
         accounts, observation = self._imagine(size, rng)
@@ -107,7 +114,7 @@ class CounterfactualMemory(Memory):
         taken = actions if self.continuous else None
         return Batch(state, taken, reward, discount, next_state, allowed, next_allowed), accounts["bar"]
 
-    def _imagine(self, size: int, rng: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _imagine(self, size: int, rng: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
         rules = self.market.rules
         plans = self.decisions.take((rng.random(size) * len(self.decisions)).astype(np.int64), axis=0)
         age = 1 + (rng.random(size) ** 2 * _LONGEST_HOLD).astype(np.int64) if rules.has_stops else 1
@@ -124,9 +131,11 @@ class CounterfactualMemory(Memory):
         """The action that keeps each account's position."""
         rules = self.market.rules
         lots = accounts["position"] / rules.lot_size * (rules.action_mode == "position")
-        return np.asarray(lots / rules.max_lots if self.continuous else lots + rules.max_lots)
+        return np.asarray(to_action(lots, rules.max_lots, self.continuous))
 
-    def _any_action(self, accounts: np.ndarray, allowed: Any, limits: LimitState, rng: Any) -> np.ndarray:
+    def _any_action(
+        self, accounts: np.ndarray, allowed: np.ndarray | None, limits: LimitState, rng: np.random.RandomState
+    ) -> np.ndarray:
         if not self.continuous:
             draws = rng.random((len(accounts), self.market.nb_actions))
             return np.asarray((draws if allowed is None else draws * allowed).argmax(axis=1), np.float64)
@@ -138,32 +147,33 @@ class CounterfactualMemory(Memory):
         )
         return limits.project(drawn[:, None], allowed)[:, 0]
 
-    def _try(self, accounts: np.ndarray, actions: np.ndarray, allowed: Any, limits: LimitState) -> tuple[Any, Any, Any]:
+    def _try(
+        self, accounts: np.ndarray, actions: np.ndarray, allowed: np.ndarray | None, limits: LimitState
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """Each account after each action in its row, with what it then sees and may do."""
         after, observation = (
             np.empty(actions.size, broker.ACCOUNT),
             np.empty((actions.size, self.market.observation_size), np.float32),
         )
         kernels.what_if(*self._desk.arrays, accounts, actions, after, observation)
-        if limits.limits:
+        if limits.limits and allowed is not None:
             limits.repeat(actions.shape[1])
             limits.commit(actions.ravel(), allowed.repeat(actions.shape[1], axis=0))
             rules = self.market.rules
-            executed = after["executed"] / rules.max_lots if self.continuous else after["executed"] + rules.max_lots
+            executed = to_action(after["executed"], rules.max_lots, self.continuous)
             overruled = np.abs(executed - actions.ravel()) > (0.5001 / rules.max_lots if self.continuous else 0)
             limits.overrule(overruled, executed[overruled, None])
         return after, *self._look(after, observation, limits)
 
-    def _look(self, accounts: np.ndarray, observation: np.ndarray, limits: LimitState) -> tuple[np.ndarray, Any]:
+    def _look(
+        self, accounts: np.ndarray, observation: np.ndarray, limits: LimitState
+    ) -> tuple[np.ndarray, np.ndarray | None]:
         nb_actions = 1 if self.continuous else self.market.nb_actions
         given = self._desk.allowed_now(accounts) if self.meets_break else None
-        allowed = limits.interval(1, given) if self.continuous else limits.mask(nb_actions, given)
-        if limits.observed:
-            observation = np.concatenate([observation, limits.features(nb_actions, not self.continuous)], axis=1)
-        return observation, allowed
+        return limits.look(observation, nb_actions, self.continuous, given)
 
 
-def _check_processor(processor: Any) -> None:
+def _check_processor(processor: Processor | None) -> None:
     for name in ("process_step", "process_observation", "process_reward", "process_action") if processor else ():
         if getattr(type(processor), name) is not getattr(Processor, name):
             raise ValueError(f"Imagined steps do not pass through {name}. Give FXEnv features= or reward= instead.")

@@ -10,23 +10,27 @@ from scipy import special
 
 from kerasrl_fx import checks
 from kerasrl_fx.agents.callbacks import Evaluation
-from kerasrl_fx.experiment.backtest import play
-from kerasrl_fx.experiment.unwrapping import market_behind
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.market.statement import profits
-from kerasrl_fx.storage import storable
+from kerasrl_fx.storage import Stored, storable
+from kerasrl_fx.strategies.agents.player import AgentPlayer
+from kerasrl_fx.strategies.agents.unwrapping import market_behind
 
 _PIECES, _SHORTEST_PIECE = 24, 100
 
 
-@storable
+@storable("stand-aside")
 class StandAside(Policy):
     """Always flat."""
 
-    stateless = True
-
     def __init__(self, replaced: Any) -> None:
         self.replaced = replaced
+
+    def to_stored(self) -> Stored:
+        return {"replaced": self.replaced}
+
+    def restore(self, stored: Stored) -> None:
+        self.replaced = stored["replaced"]
 
     def select_action(self, q_values: Any = None, action: Any = None) -> Any:
         return np.zeros_like(action) if q_values is None else len(q_values) // 2
@@ -44,7 +48,7 @@ class Validation(Evaluation):
         super().__init__(env, interval)
         self.market = market_behind(env, "Validation")
         self.significance = checks.number("significance", significance, 0, 1)
-        self._pieces = _cut(self.market)
+        self._pieces = self.market.replace(episodes=_cut(self.market))
 
     def on_train_begin(self, logs: Any = None) -> None:
         super().on_train_begin(logs)
@@ -60,8 +64,7 @@ class Validation(Evaluation):
         self.t_statistics: dict[int, float] = {}
 
     def score(self) -> float:
-        step, actions = self.model.step, play(self.model, self.market, self._pieces)
-        pnl = profits(self.market, actions, self.model.continuous, self._pieces)
+        step, pnl = self.model.step, profits(self._pieces, AgentPlayer(self.model).play(self._pieces).lots)
         spread = pnl.std(ddof=1) if len(pnl) > 1 else 0.0
         self._nb_bars, self.t_statistics[step] = len(pnl), pnl.mean() / spread * math.sqrt(len(pnl)) if spread else 0.0
         return float(pnl.sum())

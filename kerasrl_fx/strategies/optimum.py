@@ -5,16 +5,18 @@ under a minimum hold, the bars left to wait. Profit and costs are linear in the 
 long, flat and full short are all that the best policy needs.
 """
 
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-import pandas as pd
 from scipy import sparse, special
 
 from kerasrl_fx.data import clock
 from kerasrl_fx.data.synthetic import NOISE_PIPS, Edge
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.mdp import MDP
+from kerasrl_fx.strategies.base import Count, Entry, Play, Recipe, State
+from kerasrl_fx.strategies.baselines import Yardstick
 
 _GRID, _DISCOUNT = 121, 0.998
 _SIDES = np.array([-1, 0, 1])
@@ -49,29 +51,44 @@ def best_policy(edge: Edge, cost: float, hold: int = 1) -> tuple[np.ndarray, np.
     return drifts, policy.reshape(len(drifts), 3, hold)[:, :, 0]
 
 
-def is_known(bars: pd.DataFrame, market: Market) -> bool:
-    """Whether `bars` have a planted edge, under rules that the solver covers."""
-    rules = market.rules
+def planted_edge(market: Market) -> Edge | None:
+    """The market's edge, if it has a planted one and rules that the solver covers."""
+    rules, edge = market.rules, market.bars.attrs.get("edge")
     solvable = market.bar_size == clock.MINUTE and rules.action_mode == "position" and not rules.has_stops
-    return solvable and "edge" in bars.attrs
+    return Edge(**edge) if solvable and edge else None
 
 
-def best_actions(bars: pd.DataFrame, market: Market, episodes: np.ndarray, hold: int = 1) -> np.ndarray:
-    """The best policy's action at each bar of `market`, which holds some or all of the days of `bars`."""
-    edge = Edge(**bars.attrs["edge"])
-    rules = market.rules
-    cost_pips = float(np.median(market.tape["spread"])) / market.pip / 2 + rules.commission_pips + rules.slippage_pips
-    drifts, policy = best_policy(edge, round(cost_pips / NOISE_PIPS, 9), hold)
-    if edge.kind == "time_of_day":
-        signal = (clock.market_time(market.times) % clock.DAY // clock.MINUTE + 1) % edge.bars
-    else:
-        drift = edge.drift(bars)[np.searchsorted(clock.nanoseconds(bars.index), market.times)]
-        signal = np.searchsorted((drifts[1:] + drifts[:-1]) / 2, drift)
-    table, actions = policy.tolist(), np.zeros(len(signal))
-    for first, last in episodes:
-        position, free_at = 1, first
-        for bar in range(first, last):
-            if bar >= free_at and table[signal[bar]][position] != position:
-                position, free_at = table[signal[bar]][position], bar + hold
-            actions[bar] = position * rules.max_lots
-    return actions
+@dataclass(frozen=True)
+class Hold:
+    hold: Count = 1  # bars from one change to the next, at the least
+
+
+@dataclass(frozen=True)
+class Optimum(Yardstick):
+    edge: Edge
+    hold: int
+
+    def play(self, market: Market, state: State | None = None) -> Play:
+        edge, cost = self.edge, float(np.median(market.tape["spread"] / 2 + market.fees)) / market.pip
+        drifts, policy = best_policy(edge, round(cost / NOISE_PIPS, 9), self.hold)
+        if edge.kind == "time_of_day":
+            signal = (clock.market_time(market.times) % clock.DAY // clock.MINUTE + 1) % edge.bars
+        else:
+            signal = np.searchsorted((drifts[1:] + drifts[:-1]) / 2, edge.drift(market.bars)[-len(market.tape) :])
+        table, lots = policy.tolist(), np.zeros(len(signal))
+        for first, last in market.episodes:
+            position, free_at = 1, first
+            for bar in range(first, last):
+                if bar >= free_at and table[signal[bar]][position] != position:
+                    position, free_at = table[signal[bar]][position], bar + self.hold
+                lots[bar] = (position - 1) * market.rules.max_lots
+        return Play(lots)
+
+
+def _train(recipe: Recipe, market: Market, seed: int) -> Optimum:
+    if (edge := planted_edge(market)) is None:
+        raise ValueError("The optimum is known only on synthetic minute bars with a planted edge, and without stops.")
+    return Optimum(edge, recipe.settings(Hold).hold)
+
+
+OPTIMUM = Entry(_train, (Hold,), refits=False)

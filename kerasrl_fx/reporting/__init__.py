@@ -1,0 +1,1 @@
+"""From profits to statistics, verdicts, tables, plots and the report."""

@@ -1,0 +1,144 @@
+"""A run's results: tables and plots in Python, and the files in its folder."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from kerasrl_fx.reporting import plots, report
+from kerasrl_fx.reporting.summary import Figures, Summary
+from kerasrl_fx.storage import PathLike, Stored, atomic_path, write_text
+from kerasrl_fx.storage.documents import FORMAT_VERSION, file_checksum, read_document, write_document
+from kerasrl_fx.storage.migrations import results_from_version_1
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+_FORMULA = tuple("'=+-@\t\r")  # a spreadsheet would run a cell that starts like this
+_TABLES = ("trades.csv", "history.parquet")
+_COLUMNS = (
+    "net_pnl", "net_pnl_percent", "realised_pnl", "costs", "swap", "trades", "max_drawdown", "sharpe",
+    "sharpe_interval", "detectable_sharpe", "turnover", "hit_rate", "break_even_spread_pips", "folds", "stood_aside",
+    "blocked_share", "has_edge", "verdict",
+)  # fmt: skip
+
+
+@dataclass(repr=False)
+class Results:
+    """What `run` found. `trades` is the ledger, and `history` has each test bar's close and first seed's positions."""
+
+    summary: Summary
+    trades: pd.DataFrame
+    history: pd.DataFrame
+
+    @cached_property
+    def document(self) -> Stored:
+        """The content of results.json: `summary` as plain data."""
+        return {"format_version": FORMAT_VERSION, **msgspec.to_builtins(self.summary)}
+
+    @property
+    def strategies(self) -> dict[str, Stored]:
+        return dict(self.document["strategies"])
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """One row for each strategy. Figures are means over seeds."""
+        return _table(self.summary.strategies).rename_axis("strategy")
+
+    @property
+    def pairs(self) -> pd.DataFrame:
+        """As `table`, with a row for each strategy and pair."""
+        tables = {
+            name: _table(each.pairs or {self.summary.pair: each}) for name, each in self.summary.strategies.items()
+        }
+        return pd.concat(tables, names=["strategy", "pair"])
+
+    @property
+    def daily(self) -> pd.DataFrame:
+        """Each strategy's profit, marked to market, on each trading day."""
+        daily = pd.DataFrame({name: each.daily_pnl for name, each in self.summary.strategies.items()}, dtype=float)
+        return daily.set_axis(pd.to_datetime(daily.index)).rename_axis("day")
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        return {name: each.verdict for name, each in self.summary.strategies.items()}
+
+    def plot(self, kind: str = "equity") -> "Figure":
+        """A Plotly figure: "equity", "drawdown", "realised", "learning" or "limits"."""
+        return plots.figure(kind, self.document)
+
+    def __repr__(self) -> str:
+        table = pd.DataFrame(report.rows(self.document)).set_index("Strategy").rename_axis(None).to_string()
+        return "\n".join(
+            [*report.headline(self.document), table, *(f"{name}: {text}" for name, text in self.verdicts.items())]
+        )
+
+    def _repr_html_(self) -> str:
+        return report.summary_html(self.document)
+
+    def write(self, folder: PathLike) -> None:
+        folder = Path(folder)
+        self._write_trades(folder / "trades.csv")
+        with atomic_path(folder / "history.parquet") as scratch, scratch.open("wb") as file:
+            self.history.to_parquet(file)
+        write_text(folder / "report.html", report.page(self.document, self.history))
+        checksums = {name: file_checksum(folder / name) for name in _TABLES}
+        write_document(folder / "results.json", _strict(self.document) | {"checksums": checksums})
+
+    def _write_trades(self, path: Path) -> None:
+        trades = self.trades.round(dict.fromkeys(self.trades.select_dtypes("float"), 8))
+        for column in {"strategy", "pair"} & set(trades):
+            names = trades[column].astype("category")
+            trades[column] = names.cat.rename_categories(lambda name: "'" * name.startswith(_FORMULA) + name)
+        table = pa.Table.from_pandas(trades, preserve_index=False)
+        for name, kind in (("time", pa.timestamp("s", "UTC")), ("day", pa.date32())):
+            table = table.set_column(table.column_names.index(name), name, table[name].cast(kind, safe=False))
+        with atomic_path(path) as scratch, scratch.open("wb") as file:
+            if not "".join(self.summary.strategies).isascii():
+                file.write("\ufeff".encode())  # or Excel reads it in the local code page
+            pyarrow.csv.write_csv(table, file)
+
+
+def _table(figures: dict[str, Figures]) -> pd.DataFrame:
+    table = pd.DataFrame(map(msgspec.structs.asdict, figures.values()), list(figures))
+    return table[[*_COLUMNS, *["share_of_optimum"] * bool(table["share_of_optimum"].notna().any())]]
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no infinity, which some settings use."""
+    if isinstance(value, dict):
+        return {key: _strict(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(each) for each in value]
+    return str(value) if isinstance(value, float) and math.isinf(value) else value
+
+
+def load_results(folder: PathLike) -> Results:
+    """The results that `run` wrote to `folder`."""
+    folder = Path(folder)
+    document = read_document(folder / "results.json")
+    if document["format_version"] == 1:
+        document = results_from_version_1(document)
+    for name, checksum in document["checksums"].items():
+        if file_checksum(folder / name) != checksum:
+            raise ValueError(f"{folder / name} has changed since it was written. The same run writes it again.")
+    try:
+        summary = msgspec.convert(document, Summary, strict=False)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{folder / 'results.json'} is damaged: {error}") from error
+    trades = pd.read_csv(
+        folder / "trades.csv",
+        dtype={"strategy": str},
+        parse_dates=["time", "day"],
+        keep_default_na=False,
+        na_values=dict.fromkeys(("price", "requested_price", "closed_pnl"), ("",)),
+    )
+    trades["strategy"] = trades["strategy"].str.removeprefix("'")
+    with (folder / "history.parquet").open("rb") as file:
+        return Results(summary, trades, pd.read_parquet(file))

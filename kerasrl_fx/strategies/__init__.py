@@ -1,0 +1,1 @@
+"""What can be judged: baselines, rules, the planner, agents with their parts, and agents from elsewhere."""

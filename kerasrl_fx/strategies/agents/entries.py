@@ -1,0 +1,261 @@
+"""An entry for each agent: its own settings, its builder, its parts and its defaults.
+
+The defaults were settled on synthetic markets. A builder imports its agent, so that other runs need no TensorFlow.
+"""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
+
+from kerasrl_fx.market.market import Market
+from kerasrl_fx.strategies.agents import sizes
+from kerasrl_fx.strategies.agents.settings import (
+    COUNTERFACTUAL,
+    NSTEP,
+    PRIORITIZED,
+    THRESHOLDED,
+    Actor,
+    EpsilonGreedy,
+    Network,
+    Replay,
+    Steps,
+    Updates,
+)
+from kerasrl_fx.strategies.base import Count, Entry, Part, Player, Range, Recipe, Setting, Share, Weight
+from kerasrl_fx.strategies.parts import LIMITED, STEPPED, VALIDATED
+
+if TYPE_CHECKING:
+    from kerasrl_fx.strategies.agents.kit import Built, Kit
+
+_importing = threading.Lock()  # TensorFlow's modules import each other, which two threads at once can trip over
+_TYPICAL_EPISODE = 680  # half a day of minutes, as training episodes start at random
+
+
+def agent_entry(
+    build: "Callable[[Kit], Built]",
+    settings: tuple[type, ...],
+    parts: tuple[Part, ...] = (),
+    defaults: Mapping[str, Mapping[str, Setting]] | None = None,
+    *,
+    continuous: bool = False,
+    space: Mapping[str, Range] | None = None,
+) -> Entry:
+    """`settings`, `parts` and `space` come on top of those that every agent has."""
+
+    def train(recipe: Recipe, market: Market, seed: int) -> Player:
+        return pool(recipe, [market], seed)[0]
+
+    def pool(recipe: Recipe, markets: Sequence[Market], seed: int) -> Sequence[Player]:
+        with _importing:
+            from kerasrl_fx.strategies.agents.training import Trainer
+
+        return Trainer(recipe, build, continuous).train(markets, seed)
+
+    def ranges(recipe: Recipe) -> Mapping[str, Range]:
+        rate = recipe.settings(Network).learning_rate
+        own = {"sparsity": Range(2e-4, 2e-2, log=True)} if "counterfactual" in recipe.parts else space or {}
+        return {"learning_rate": Range(rate / 10, rate * 5, log=True), "gamma": Range(0.5, 0.99), **own}
+
+    def ignores(recipe: Recipe) -> list[str]:
+        own_networks = "model" in recipe.code and ("critic" in recipe.code or Actor not in settings)
+        return [
+            *["hidden", "signals", "sparsity"] * own_networks,
+            *["eps"] * ("policy" in recipe.code),
+            *["memory_limit"] * ("counterfactual" in recipe.parts),
+        ]
+
+    return Entry(
+        train,
+        (Network, *settings),
+        (*parts, LIMITED, STEPPED, VALIDATED),
+        {"": {}, **(defaults or {}), "limited": {"gamma": 0.95}, "counterfactual+limited": {"hidden": (32,)}},
+        ranges,
+        roles=("model", "policy", *["critic"] * (Actor in settings)),
+        ignores=ignores,
+        check=lambda recipe, market: sizes.check(recipe, market, continuous),
+        pool=pool,
+        seconds=1.5,
+    )
+
+
+@dataclass(frozen=True)
+class DQN:
+    double: bool = False
+    dueling: bool = False
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    nb_members: Count = 5
+    prior_scale: Weight = 1.0
+    keep_probability: Share = 0.8
+
+
+def _dqn(kit: "Kit", ensemble: bool = False) -> "Built":
+    from kerasrl_fx.agents import BootstrappedDQNAgent, DQNAgent
+
+    own, updates = kit.settings(DQN), kit.settings(Updates)
+    agent = (BootstrappedDQNAgent if ensemble else DQNAgent)(
+        kit.model(),
+        nb_steps_warmup=updates.warmup,
+        enable_double_dqn=own.double,
+        enable_dueling_network=own.dueling,
+        **kit.common(explores=True),
+        **kit.replay(),
+        **asdict(kit.settings(Ensemble)) if ensemble else {},
+    )
+    return agent, kit.optimizers(updates.train_interval)
+
+
+def _sarsa(kit: "Kit") -> "Built":
+    from kerasrl_fx.agents import SARSAAgent
+
+    updates = kit.settings(Updates)
+    agent = SARSAAgent(
+        kit.model(),
+        nb_steps_warmup=updates.warmup,
+        train_interval=updates.train_interval,
+        delta_clip=updates.delta_clip,
+        **kit.common(explores=True),
+    )
+    return agent, kit.optimizers(updates.train_interval)
+
+
+@dataclass(frozen=True)
+class DDPG:
+    noise: Weight = 0.3
+
+
+@dataclass(frozen=True)
+class TD3:
+    policy_delay: Count = 2
+    target_noise: Weight = 0.2
+    target_noise_clip: Weight = 0.5
+
+
+def _ddpg(kit: "Kit", twin: bool = False) -> "Built":
+    from rl.random import GaussianWhiteNoiseProcess
+
+    from kerasrl_fx.agents import DDPGAgent, TD3Agent
+
+    actor, critic, updates = kit.model(), kit.critic(), kit.settings(Updates)
+    agent = (TD3Agent if twin else DDPGAgent)(
+        actor=actor,
+        critic=critic,
+        critic_action_input=critic.inputs[1],
+        nb_steps_warmup_critic=updates.warmup,
+        nb_steps_warmup_actor=updates.warmup,
+        random_process=GaussianWhiteNoiseProcess(sigma=kit.settings(DDPG).noise),
+        **kit.common(),
+        **kit.replay(),
+        **asdict(kit.settings(TD3)) if twin else {},
+    )
+    return agent, kit.optimizers(updates.train_interval)
+
+
+@dataclass(frozen=True)
+class PolicyGradient:
+    entropy_weight: Weight = 0.05
+
+
+@dataclass(frozen=True)
+class Reinforce:
+    baseline: bool = True
+
+
+@dataclass(frozen=True)
+class A3C:
+    nb_workers: Count = 2
+
+
+def _reinforce(kit: "Kit") -> "Built":
+    from kerasrl_fx.agents import ReinforceAgent
+
+    actor, critic = kit.model(), kit.value(1)
+    agent = ReinforceAgent(
+        actor=actor,
+        critic=critic if kit.settings(Reinforce).baseline else None,
+        window_length=kit.network.window_length,
+        **asdict(kit.settings(PolicyGradient)),
+        **kit.common(),
+    )
+    return agent, kit.optimizers(_TYPICAL_EPISODE)
+
+
+def _actor_critic(kit: "Kit", per_action: bool = False, workers: bool = False) -> "Built":
+    from kerasrl_fx.agents import A2CAgent, A3CAgent, QACAgent
+
+    n_steps = kit.settings(Steps).n_steps
+    agent = (QACAgent if per_action else A3CAgent if workers else A2CAgent)(
+        actor=kit.model(),
+        critic=kit.value(kit.nb_actions if per_action else 1),
+        n_steps=n_steps,
+        window_length=kit.network.window_length,
+        **asdict(kit.settings(PolicyGradient)),
+        **kit.common(),
+        **asdict(kit.settings(A3C)) if workers else {},
+    )
+    return agent, kit.optimizers(kit.network.num_envs * n_steps)
+
+
+_COUNTERFACTUAL: dict[str, Setting] = {
+    "steps": 2400, "warmup": 0, "batch_size": 128, "hidden": (16,), "signals": 3, "gamma": 0.9, "checkpoints": 3,
+    "learning_rate": 1.5e-2, "final_share": 0.02, "target_model_update": 0.2,
+}  # fmt: skip
+_DDPG: dict[str, dict[str, Setting]] = {
+    "": {"steps": 10_000, "batch_size": 128, "learning_rate": 5e-4},
+    "counterfactual": _COUNTERFACTUAL | {"steps": 4000, "batch_size": 256, "actor_share": 0.15},
+}
+_ON_POLICY: dict[str, Setting] = {
+    "steps": 200_000, "n_steps": 5, "hidden": (16,), "signals": 3, "sparsity": 2e-4, "learning_rate": 1e-2,
+    "actor_share": 1.0, "final_share": 0.1,
+}  # fmt: skip
+_EPS, _NOISE = {"eps": Range(0.02, 1.0, log=True)}, {"noise": Range(0.05, 1.0, log=True)}
+
+AGENTS = {
+    "dqn": agent_entry(
+        _dqn,
+        (Updates, Replay, EpsilonGreedy, DQN),
+        (THRESHOLDED, COUNTERFACTUAL, PRIORITIZED, NSTEP),
+        {"counterfactual": _COUNTERFACTUAL},
+        space=_EPS,
+    ),
+    "ddpg": agent_entry(
+        _ddpg,
+        (Updates, Replay, Actor, DDPG),
+        (COUNTERFACTUAL, PRIORITIZED, NSTEP),
+        _DDPG,
+        continuous=True,
+        space=_NOISE,
+    ),
+    "td3": agent_entry(
+        lambda kit: _ddpg(kit, twin=True),
+        (Updates, Replay, Actor, DDPG, TD3),
+        (COUNTERFACTUAL, PRIORITIZED, NSTEP),
+        _DDPG,
+        continuous=True,
+        space=_NOISE,
+    ),
+    "sarsa": agent_entry(_sarsa, (Updates, EpsilonGreedy), (THRESHOLDED,), {"": {"warmup": 10}}, space=_EPS),
+    "bootstrapped-dqn": agent_entry(
+        lambda kit: _dqn(kit, ensemble=True),
+        (Updates, Replay, EpsilonGreedy, DQN, Ensemble),
+        (THRESHOLDED, PRIORITIZED, NSTEP),
+        {"": {"steps": 10_000, "eps": 0.0}},
+    ),
+    "reinforce": agent_entry(_reinforce, (Actor, PolicyGradient, Reinforce), (), {"": _ON_POLICY}),
+    "qac": agent_entry(
+        lambda kit: _actor_critic(kit, per_action=True),
+        (Actor, PolicyGradient, Steps),
+        (),
+        {"": _ON_POLICY | {"steps": 100_000, "n_steps": 1, "actor_share": 0.3}},
+    ),
+    "a2c": agent_entry(_actor_critic, (Actor, PolicyGradient, Steps), (), {"": _ON_POLICY}),
+    "a3c": agent_entry(
+        lambda kit: _actor_critic(kit, workers=True),
+        (Actor, PolicyGradient, Steps, A3C),
+        (),
+        {"": _ON_POLICY | {"num_envs": 16}},
+    ),
+}

@@ -1,0 +1,89 @@
+"""One of our agents as a `Player`. Importing this loads no TensorFlow."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
+
+import numpy as np
+
+from kerasrl_fx.data.recent import RecentBars
+from kerasrl_fx.market.market import Market
+from kerasrl_fx.market.paper import Turn
+from kerasrl_fx.market.playing import OneByOne, SideBySide
+from kerasrl_fx.storage import PathLike
+from kerasrl_fx.strategies.base import Live, Play, State, Training
+from kerasrl_fx.strategies.stepwise import LiveEpisode, play_stepwise
+
+if TYPE_CHECKING:
+    from kerasrl_fx.agents import Agent
+
+
+@runtime_checkable
+class OurAgent(Protocol):
+    """Tells `kerasrl_fx.agents.Agent` from other things, without the import."""
+
+    attachments: dict[str, Any]
+
+    def restart_as(self, fresh: Any) -> None: ...
+
+    def save(self, path: PathLike) -> None: ...
+
+
+class Inputs(Protocol):
+    """What an agent sees in place of the market's own features. It is kept in `agent.attachments["inputs"]`."""
+
+    @property
+    def history(self) -> int: ...
+
+    def view(self, market: Market) -> Market: ...
+
+    def observe(self, observation: np.ndarray, bars: RecentBars) -> np.ndarray:
+        """The observation that `view` would give after the last of `bars`, from the market's own."""
+
+
+class AgentPlayer:
+    """All that it knows is in the agent, which is what users keep and save."""
+
+    def __init__(self, agent: OurAgent) -> None:
+        self.agent = cast("Agent", agent)
+        self.inputs: Inputs | None = agent.attachments.get("inputs")
+
+    @property
+    def training(self) -> Training:
+        training: Training = self.agent.attachments.get("training", Training())
+        return training
+
+    @property
+    def history(self) -> int:
+        return self.inputs.history if self.inputs else 0
+
+    def play(self, market: Market, state: State | None = None) -> Play:
+        from kerasrl_fx.policies import limits_in
+
+        agent, market = self.agent, self.inputs.view(market) if self.inputs else market
+        limits = limits_in(agent.policy)
+        if state is None:
+            # Side by side is far quicker, but user's code that remembers would carry later days into earlier ones.
+            env = (OneByOne if agent.acts_through_user_code else SideBySide)(market, agent.continuous)
+            agent.test(env, len(market.episodes), verbose=0)
+            play = Play(env.lots)
+        else:
+            for limit in limits:
+                limit.clear_metrics()
+            play = play_stepwise(agent.new_episode(), market, agent.continuous, state)
+        return play._replace(blocked=max((limit.metrics[0] for limit in limits), default=None))
+
+    def live(self, state: State) -> Live:
+        live = LiveEpisode(self.agent.new_episode(), self.agent.continuous, state)
+        return _Through(self.inputs, live) if self.inputs else live
+
+
+@dataclass(frozen=True)
+class _Through:
+    inputs: Inputs
+    live: Live
+
+    def decide(self, turn: Turn, bars: RecentBars) -> float:
+        return self.live.decide(turn._replace(observation=self.inputs.observe(turn.observation, bars)), bars)
+
+    def get_state(self) -> State:
+        return self.live.get_state()

@@ -1,0 +1,84 @@
+"""Trains one of our agents on a market."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from rl.callbacks import Callback
+
+from kerasrl_fx.agents import Agent
+from kerasrl_fx.compat.keras_rl import seeded_weights
+from kerasrl_fx.compat.startup import release_memory
+from kerasrl_fx.market.market import Market
+from kerasrl_fx.market.vector import FXVectorEnv
+from kerasrl_fx.strategies.agents.kit import Built, Kit
+from kerasrl_fx.strategies.agents.player import AgentPlayer
+from kerasrl_fx.strategies.agents.settings import Network
+from kerasrl_fx.strategies.agents.validation import Validation
+from kerasrl_fx.strategies.base import Player, Recipe, Training
+from kerasrl_fx.strategies.parts import Validated
+
+_CURVE_POINTS = 20
+_building = threading.Lock()  # Keras draws first weights from a global generator, and folds train in threads
+
+
+@dataclass(frozen=True)
+class Trainer:
+    recipe: Recipe
+    build: Callable[[Kit], Built]
+    continuous: bool
+
+    def train(self, markets: Sequence[Market], seed: int) -> list[Player]:
+        """One agent, as a player for each of the markets."""
+        (market,), validation = markets, None
+        if "validated" in self.recipe.parts:
+            gate, dates, steps = self.recipe.settings(Validated), market.dates, self.recipe.settings(Network).steps
+            split = len(dates) - max(1, round(gate.holdout_share * len(dates)))
+            if split < 1:
+                raise ValueError(f"+validated needs days to train on and days to hold out, but has {len(dates)}.")
+            market, held_out = market.between(dates[0], dates[split - 1]), market.between(dates[split], dates[-1])
+            validation = Validation(held_out, max(1, steps // gate.checkpoints), gate.significance)
+        agent, curve = self.fit(market, seed, [validation] if validation else [])
+        agent.attachments["training"] = Training(curve, validation.stood_aside if validation else None)
+        return [AgentPlayer(agent)]
+
+    def fit(self, market: Market, seed: int, callbacks: Sequence[Callback] = ()) -> tuple[Agent, list[float]]:
+        """A new agent trained on all of `market`, and its learning curve."""
+        network, move = self.recipe.settings(Network), np.diff(market.tape["close"]).std() / market.pip
+        if network.scale_rewards and market.reward is None and move > 0:
+            market = market.replace(reward_scale=1 / move)
+        env = FXVectorEnv(market, network.num_envs, continuous=self.continuous, random_start=True)
+        agent, curve = self._compiled(env, seed), _Curve(network.steps)
+        if agent.fit(env, network.steps, callbacks=[curve, *callbacks], verbose=0).did_abort:
+            raise KeyboardInterrupt
+        return agent, [each / market.reward_scale for each in curve.points]
+
+    def _compiled(self, env: FXVectorEnv, seed: int) -> Agent:
+        """Compiling costs as much as a fold, so the agent of the fold before is made new again if it can be."""
+        cache = {} if self.recipe.cache is None else self.recipe.cache
+        with _building:
+            with seeded_weights(seed):
+                fresh, optimizers = self.build(Kit(self.recipe, env, seed))
+            agent: Agent = cache.setdefault("agent", fresh)
+            if agent is fresh:
+                release_memory()
+                agent.compile(optimizers)
+            else:
+                agent.restart_as(fresh)
+        return agent
+
+
+class _Curve(Callback):
+    def __init__(self, steps: int) -> None:
+        super().__init__()
+        self.points: list[float] = []
+        self._steps, self._mark = steps, (0, 0.0)
+
+    def on_tick_end(self) -> None:
+        step, earned = self.model.step, self.model.progress.earned
+        while step * _CURVE_POINTS >= (len(self.points) + 1) * self._steps and len(self.points) < _CURVE_POINTS:
+            self.points.append(
+                (earned - self._mark[1]) / (step - self._mark[0]) if step > self._mark[0] else self.points[-1]
+            )
+            self._mark = step, earned

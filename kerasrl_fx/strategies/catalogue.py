@@ -1,0 +1,32 @@
+"""Every name that a strategy can have, and so every part and setting."""
+
+from typing import get_type_hints
+
+from kerasrl_fx.strategies import baselines, optimum, outside, rules
+from kerasrl_fx.strategies.agents.entries import AGENTS
+from kerasrl_fx.strategies.base import Entry
+
+ENTRIES: dict[str, Entry] = {
+    **AGENTS,
+    **rules.RULES,
+    "outside": outside.OUTSIDE,
+    **baselines.BASELINES,
+    "optimum": optimum.OPTIMUM,
+}
+PARTS = {part.name: part for entry in ENTRIES.values() for part in entry.parts}
+_GROUPS = [*(group for entry in ENTRIES.values() for group in entry.settings), *(p.settings for p in PARTS.values())]
+# A name means the same, and has the same type, wherever it is used.
+SETTINGS = {
+    name: kind for group in _GROUPS if group for name, kind in get_type_hints(group, include_extras=True).items()
+}
+
+MAIN_STRATEGY = "dqn+counterfactual+validated"
+DEFAULT_STRATEGIES = (
+    "dqn",
+    "dqn+thresholded",
+    "dqn+limited",
+    MAIN_STRATEGY,
+    "ddpg",
+    "ddpg+limited",
+    "ddpg+counterfactual+validated",
+)

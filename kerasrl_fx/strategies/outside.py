@@ -1,0 +1,141 @@
+"""Agents from elsewhere as players: keras-rl's, Stable-Baselines3's, and plain functions."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kerasrl_fx.market.env import FXEnv
+from kerasrl_fx.market.market import Market
+from kerasrl_fx.market.playing import OneByOne, SideBySide
+from kerasrl_fx.storage import storable
+from kerasrl_fx.strategies.agents.player import AgentPlayer, OurAgent
+from kerasrl_fx.strategies.base import Entry, Live, Play, Player, Recipe, State, Training
+from kerasrl_fx.strategies.stepwise import Episode, LiveEpisode, play_stepwise
+
+
+@runtime_checkable
+class KerasRLAgent(Protocol):
+    def test(self, env: Any, nb_episodes: int, *, visualize: bool, verbose: int) -> object: ...
+
+    def forward(self, observation: np.ndarray) -> ArrayLike: ...
+
+    def reset_states(self) -> None: ...
+
+
+@runtime_checkable
+class BaselinesModel(Protocol):
+    action_space: Any
+
+    def predict(self, observation: np.ndarray, state: Any, *, deterministic: bool) -> tuple[np.ndarray, Any]: ...
+
+
+class _Stateless:
+    """An `Episode` whose memory, if it has any, is its own affair."""
+
+    def __init__(self, act: Callable[..., ArrayLike], reset: Callable[[], None] = lambda: None) -> None:
+        self.act, self.reset = act, reset
+
+    def get_state(self) -> State:
+        return {}
+
+    def set_state(self, state: State) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class _Outside:
+    agent: Any
+    continuous: bool
+    training, history = Training(), 0
+
+    def episode(self) -> Episode:
+        raise NotImplementedError
+
+    def play(self, market: Market, state: State | None = None) -> Play:
+        return play_stepwise(self.episode(), market, self.continuous, state)
+
+    def live(self, state: State) -> Live:
+        return LiveEpisode(self.episode(), self.continuous, state)
+
+
+@storable("function-player")
+class FunctionPlayer(_Outside):
+    """A function of the observation and, if it takes two arguments, of `info`."""
+
+    def episode(self) -> Episode:
+        function, parameters = self.agent, inspect.signature(self.agent).parameters.values()
+        needed = sum(each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD for each in parameters)
+        return _Stateless(function if needed > 1 else lambda observation, _: function(observation))
+
+
+class KerasRLPlayer(_Outside):
+    """One of keras-rl2's own agents, or a user's subclass of its base."""
+
+    def episode(self) -> Episode:
+        self.agent.training = False
+        return _Stateless(lambda observation, _: self.agent.forward(observation), self.agent.reset_states)
+
+    def play(self, market: Market, state: State | None = None) -> Play:
+        from kerasrl_fx.compat.old_gym import as_gym
+
+        env = OneByOne(market, self.continuous)
+        self.agent.test(as_gym(env), len(market.episodes), visualize=False, verbose=0)
+        return Play(env.lots, state)
+
+
+class BaselinesPlayer(_Outside):
+    def episode(self) -> Episode:
+        hidden = [None]  # of a recurrent policy
+
+        def act(observation: np.ndarray, _: object = None) -> np.ndarray:
+            action, hidden[0] = self.agent.predict(observation, hidden[0], deterministic=True)
+            return np.asarray(action)
+
+        return _Stateless(act, lambda: hidden.__setitem__(0, None))
+
+    def play(self, market: Market, state: State | None = None) -> Play:
+        env, episode = SideBySide(market, self.continuous), self.episode()
+        observations, _ = env.reset()
+        while env.running.any():
+            observations = env.step(episode.act(observations, {}))[0]
+        return Play(env.lots, state)
+
+
+def player_of(agent: object, continuous: bool | None = None) -> Player:
+    """`continuous` says what kind of actions a function gives. Agents know their own."""
+    if isinstance(agent, OurAgent):
+        return AgentPlayer(agent)
+    if isinstance(agent, KerasRLAgent):
+        return KerasRLPlayer(
+            agent, bool({"actor", "mu_model"} & set(vars(agent))) if continuous is None else continuous
+        )
+    if isinstance(agent, BaselinesModel):
+        return BaselinesPlayer(agent, bool(agent.action_space.shape))
+    if callable(agent):
+        return FunctionPlayer(agent, bool(continuous))
+    raise ValueError(
+        "An agent is needed: keras-rl's, a Stable-Baselines3 model, or a function from an observation to an action. "
+        f"This is {type(agent).__name__}."
+    )
+
+
+@dataclass(frozen=True)
+class Outside:
+    continuous: bool = False
+
+
+def _train(recipe: Recipe, market: Market, seed: int) -> Player:
+    continuous = recipe.settings(Outside).continuous
+    return player_of(recipe.code["train_agent"](FXEnv(market, continuous=continuous, seed=seed), seed), continuous)
+
+
+def _check(recipe: Recipe, market: Market) -> None:
+    if "train_agent" not in recipe.code:
+        raise ValueError(f"{recipe.name} needs the function that trains it. Use Strategy.from_agent.")
+
+
+OUTSIDE = Entry(_train, (Outside,), roles=("train_agent",), check=_check, seconds=5)

@@ -1,0 +1,150 @@
+"""`Strategy`: a name such as "dqn+limited", with the user's own code and settings."""
+
+import dataclasses
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from kerasrl_fx import checks
+from kerasrl_fx.market.env import FXEnv
+from kerasrl_fx.market.market import Market
+from kerasrl_fx.strategies.base import Entry, Part, Player, Range, Recipe, Setting
+from kerasrl_fx.strategies.catalogue import ENTRIES, PARTS, SETTINGS
+
+if TYPE_CHECKING:
+    import keras
+
+ROLES = ("model", "critic", "policy", "positions", "train_agent")
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """An agent, the planner or a rule, plus parts: `Strategy("dqn+limited", name="mine", model=build)`.
+
+    `model(input_shape, outputs)` builds the Q-network or the actor, and `critic(input_shape)` the critic; a critic of
+    continuous actions takes [state, action]. `policy()` builds the policy that explores. `settings` are those of
+    docs/settings.md. `from_positions` and `from_agent` make a strategy of anything else.
+    """
+
+    spec: str
+    name: str = ""
+    model: "Callable[[tuple[int, int], int], keras.Model] | None" = None
+    critic: "Callable[[tuple[int, int]], keras.Model] | None" = None
+    policy: Any = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    positions: Callable[[pd.DataFrame], Any] | str | None = None
+    train_agent: Callable[[FXEnv, int], Any] | None = None
+
+    def __post_init__(self) -> None:
+        head, *parts = words(self.spec)
+        entry = ENTRIES[checks.one_of("agent", head, ENTRIES)]
+        for part in parts:
+            if PARTS[checks.one_of("strategy part", part, PARTS)] not in entry.parts:
+                takers = [name for name, each in ENTRIES.items() if PARTS[part] in each.parts]
+                raise ValueError(f"+{part} does not work with {head}, only with {', '.join(takers)}.")
+            if clash := set(PARTS[part].excludes) & set(parts):
+                raise ValueError(f"+{part} takes the place of +{min(clash)}, so a strategy cannot have both.")
+        for role, code in self.code.items():
+            if role not in entry.roles:
+                raise ValueError(f"{head} has no use for {role}=.")
+            if role in ("model", "critic") and isinstance(code, _Network):
+                raise ValueError(f"{role}= takes a function that builds the network, so that each fold starts afresh.")
+        if self.policy is not None and "thresholded" in parts:
+            raise ValueError("policy= takes the place of +thresholded, so a strategy cannot have both.")
+        object.__setattr__(self, "spec", "+".join([head, *parts]))
+        object.__setattr__(self, "name", self.name or self.spec)
+
+    @classmethod
+    def from_positions(
+        cls, positions: Callable[[pd.DataFrame], Any] | str, name: str = "", **settings: Setting
+    ) -> "Strategy":
+        """A rule: a function of the bars, or a column, that gives the target at each close, from -1 to 1.
+
+        It is checked for look-ahead. A name that ends in "+limited" or "+stepped" adds those parts, as does
+        `strategy + "limited"`.
+        """
+        name = name or checks.name_of(positions)
+        parts = [word for word in words(name)[1:] if word in PARTS]
+        return cls("+".join(["positions", *parts]), name, settings=settings, positions=positions)
+
+    @classmethod
+    def from_agent(cls, train: Callable[[FXEnv, int], Any], name: str = "", *, continuous: bool = False) -> "Strategy":
+        """An agent from elsewhere. `train(env, seed)` gets an `FXEnv` of a fold's training days.
+
+        It returns a keras-rl agent, a Stable-Baselines3 model, or a function from an observation to an action.
+        """
+        return cls("outside", name or checks.name_of(train), settings={"continuous": continuous}, train_agent=train)
+
+    def __add__(self, parts: str) -> "Strategy":
+        added = "+" + parts.strip(" +")
+        return dataclasses.replace(self, spec=self.spec + added, name=self.name + added)
+
+    @property
+    def entry(self) -> Entry:
+        return ENTRIES[self.spec.split("+")[0]]
+
+    @property
+    def parts(self) -> frozenset[str]:
+        return frozenset(self.spec.split("+")[1:])
+
+    @property
+    def code(self) -> dict[str, Any]:
+        """The user's own, by role."""
+        given = (self.model, self.critic, self.policy, self.positions, self.train_agent)
+        return {role: code for role, code in zip(ROLES, given, strict=True) if code is not None}
+
+    @cached_property
+    def defaults(self) -> dict[str, Setting]:
+        """Every setting that makes a difference to this strategy, with its default."""
+        groups = [*self.entry.settings, *(part.settings for part in self._parts if part.settings)]
+        values: dict[str, Setting] = {name: value for group in groups for name, value in vars(group()).items()}
+        for parts, overrides in self.entry.defaults.items():
+            if set(parts.split("+")) - {""} <= self.parts:
+                values |= {name: value for name, value in overrides.items() if name in values}
+        ignored = self.entry.ignores(Recipe(self.name, self.entry, self.parts, values, self.code))
+        return {name: value for name, value in values.items() if name not in ignored}
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        for name in self.settings:
+            if checks.one_of("setting", name, SETTINGS) not in self.defaults:
+                raise ValueError(f"{self.name} has no use for the setting {name}.")
+        values = {name: checks.converted(name, value, SETTINGS[name]) for name, value in self.settings.items()}
+        return Recipe(self.name, self.entry, self.parts, self.defaults | values, self.code)
+
+    @property
+    def space(self) -> dict[str, Range]:
+        """Where `tune` looks unless it is told."""
+        ranges = dict(self.entry.space(self.recipe))
+        ranges |= {name: each for part in self._parts for name, each in part.space.items()}
+        return {name: each for name, each in ranges.items() if name in self.defaults}
+
+    @property
+    def _parts(self) -> list[Part]:
+        return [part for part in self.entry.parts if part.name in self.parts]
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Strategy":
+        return dataclasses.replace(self, settings={**self.settings, **settings})
+
+    def check(self, market: Market) -> None:
+        """Refuse, before any training, what cannot work on this market."""
+        if market.rules.action_mode == "order" and {"limited", "stepped"} & self.parts:
+            raise ValueError(f"{self.name}: limits are about positions, and cannot be mixed with order-size actions.")
+        self.entry.check(self.recipe, market)
+
+    def train(self, market: Market, seed: int) -> Player:
+        return self.recipe.train(market, seed)
+
+
+@typing.runtime_checkable
+class _Network(typing.Protocol):
+    def get_weights(self) -> list[Any]: ...
+
+
+def words(spec: str) -> list[str]:
+    """The agent and the parts of a name, however it is typed."""
+    return [word.strip().replace("_", "-") for word in spec.lower().replace("prioritised", "prioritized").split("+")]

@@ -1,0 +1,101 @@
+"""`Trader`: a trained strategy on live bars, one at a time. It places no orders."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kerasrl_fx.data import clock, features
+from kerasrl_fx.data.own_features import OWN_HISTORY, own_features
+from kerasrl_fx.data.readers.reader import Source, as_bars
+from kerasrl_fx.data.recent import RecentBars
+from kerasrl_fx.market.paper import PaperAccount
+from kerasrl_fx.storage import PathLike
+from kerasrl_fx.trading.setup import Setup
+from kerasrl_fx.trading.trained import load, opened
+
+_LAST_THIS_AND_NEXT = [-2, -1, -1]
+
+
+class Trader:
+    """Feed it each bar as it closes, and it answers with the position to hold from the next open.
+
+    `agent` comes from `train`, or is the path that it or `Trader.save` wrote. `history` holds earlier bars, which
+    only warm up the features; it warns if they are too few. The trader keeps a paper account with the backtest's
+    broker, so it assumes that you followed it, stops included. A bar that it refuses leaves it as it was.
+    """
+
+    def __init__(
+        self, agent: Any, history: Source | None = None, *, custom_objects: Mapping[str, object] | None = None
+    ) -> None:
+        self.agent = load(agent, custom_objects) if isinstance(agent, str | os.PathLike) else agent
+        player, attached = opened(self.agent)
+        if "setup" not in attached:
+            raise ValueError("A Trader needs an agent from kerasrl_fx.train, which carries its features and rules.")
+        self.setup: Setup = attached["setup"]
+        contract, own = self.setup.contract, self.setup.features is not None
+        if not self.setup.short_memory:
+            raise ValueError(f"A Trader keeps {OWN_HISTORY:,} bars, and this agent's features depend on older ones.")
+        self._names = features.default_names(None if self.setup.constant_features else contract.bar_size)
+        needed = max(player.history, 0 if own else features.HISTORY)
+
+        saved = attached.get("trader", {})
+        self.bars: RecentBars = saved.get("bars", RecentBars(contract.bar_size, max(needed, OWN_HISTORY * own)))
+        self.account: PaperAccount = saved.get("account", PaperAccount())
+        self._live = player.live(saved.get("episode") or {})
+        if history is not None:
+            if len(self.bars):
+                raise ValueError("A saved Trader has its history already. Give it the bars that it missed with step().")
+            frame = as_bars(history)
+            if frame.attrs.get("pair") not in (None, contract.pair):
+                raise ValueError(f"The agent was trained on {contract.pair}, but the history is {frame.attrs['pair']}.")
+            self.bars = self.bars.with_history(frame)
+        if len(self.bars) < (needed := needed if attached.get("learned", True) else player.history):
+            warnings.warn(
+                f"The features are not yet as in training: give at least {needed:,} bars as history=.", stacklevel=2
+            )
+
+    def step(self, bar: "Mapping[str, Any] | pd.Series[float]", time: datetime | str | None = None) -> float:
+        """The target position in units. `bar` has `open, high, low, close`, and may have `spread`.
+
+        Its start is `time`, `bar["time"]` or, for a row of a DataFrame, its label.
+        """
+        contract, bars, account = self.setup.contract, self.bars.with_bar(bar, time), self.account.copy()
+        rows = _LAST_THIS_AND_NEXT if len(bars) > 1 else [-1] * 3
+        before, now = (clock.bar_opens(clock.market_time_at(each), bars.bar_size) for each in bars.times[rows[:2]])
+        opens = np.array([before, now, now + bars.bar_size])
+        tape = contract.tape({name: column[rows] for name, column in bars.columns.items()}, opens)
+        spread = tape["spread"][1]
+        turn = account.meet(contract, tape, opens, self._features(bars, spread, opens[2]))
+        units = (
+            0.0 if turn is None else account.order(contract, self._live.decide(turn, bars), tape["close"][1], spread)
+        )
+        self.bars, self.account = bars, account
+        return units
+
+    def _features(self, bars: RecentBars, spread: float, closes_at: int) -> np.ndarray:
+        if self.setup.features is None:
+            # Only the last row is read, and it depends on its own spread and time alone.
+            closes = bars.columns["close"][-features.HISTORY :]
+            spreads, times = np.full(len(closes), spread), np.full(len(closes), closes_at)
+            return np.asarray(features.default_features(closes, spreads, times, self._names)[-1])
+        table = own_features(bars.frame, self.setup.features)
+        values = table.to_numpy(np.float32)
+        ready = np.isfinite(values)
+        # While a feature warms up it has never had a value. After that, one that is missing is a fault.
+        if (missing := ~ready[-1] & (ready.any(axis=0) | (not callable(self.setup.features)))).any():
+            raise ValueError(f"Feature {table.columns[missing.argmax()]!r} is NaN or infinite at {table.index[-1]}.")
+        return np.asarray(self.setup.scaling(values[-1]) if self.setup.scaling else values[-1])
+
+    def save(self, path: PathLike) -> None:
+        """Write the agent with its recent bars, paper account and limits. `Trader(path)` carries on from there."""
+        before, state = self.agent.attachments, {"bars": self.bars, "account": self.account}
+        self.agent.attachments = before | {"trader": state | {"episode": self._live.get_state()}}
+        try:
+            self.agent.save(path)
+        finally:
+            self.agent.attachments = before
