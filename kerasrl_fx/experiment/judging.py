@@ -77,7 +77,7 @@ class _Judge:
         return self._figures(strategy, list(accounts), whole, against, **more)
 
     def _figures(
-        self, strategy: Strategy, pairs: list[str], account: Account, against: Mapping[str, Estimate], **more: Any
+        self, strategy: Strategy, pairs: list[str], account: Account, against: Mapping[str, Estimate], /, **more: Any
     ) -> Figures:
         seeds, dates = self._plan.seeds(strategy), self._settlement.dates.strftime("%Y-%m-%d")
         folds = [done for pair in pairs for seed in seeds for _, done in self._settlement.decided(strategy, seed, pair)]
