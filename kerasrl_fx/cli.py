@@ -7,12 +7,16 @@ import warnings
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Protocol, runtime_checkable
 
 import typer
+from typer.models import ArgumentInfo, OptionInfo
 
 import kerasrl_fx
 from kerasrl_fx.compat import startup
+
+if TYPE_CHECKING:
+    from kerasrl_fx.reporting.results import Results
 
 app = typer.Typer(
     help="Does this agent have an edge? Reinforcement learning on FX bars, judged on unseen days.",
@@ -23,62 +27,78 @@ app = typer.Typer(
 )
 
 
-def _option(text: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, show_default=False)
+def _option(text: str, *names: str) -> OptionInfo:
+    option: OptionInfo = typer.Option(*names, help=text, show_default=False)
+    return option
 
 
-def _argument(text: str) -> Any:
-    return typer.Argument(help=text, show_default=False)
+def _argument(text: str) -> ArgumentInfo:
+    argument: ArgumentInfo = typer.Argument(help=text, show_default=False)
+    return argument
 
 
-Files = Annotated[list[Path], _argument("CSV, zip or Parquet files, or a folder.")]
+Files = Annotated[list[Path], _argument("CSV, zip, Parquet or spreadsheet files, or a folder.")]
 AnyFiles = Annotated[
-    list[Path] | None, _argument("CSV, zip or Parquet files, or a folder. Default: a synthetic market.")
+    list[Path] | None, _argument("Files or folders, of one pair or several. Default: a synthetic market.")
 ]
-OneStrategy = Annotated[str | None, _option("Default: dqn+counterfactual+validated.")]
+OneStrategy = Annotated[str | None, _option("An agent plus parts, the planner or a rule. Default: dqn+forecast.")]
 
 # Flags that several commands share, under the names of the Python calls' arguments.
-Flags = dict[str, tuple[type, Any]]
+Flags = dict[str, tuple[type, OptionInfo]]
 READING: Flags = {
     "pair": (str, _option("Such as USDJPY. Default: from the file or its name.")),
     "tz": (str, _option("The clock of stamps without one: UTC, Asia/Tokyo, NY+7, ...")),
     "timeframe": (str, _option("Resample to this bar size, such as 5min.")),
     "columns": (str, _option("Roles in order (date,open,...) or by header (Last=close,...).")),
-    "simulated": (bool, _option("The prices are made up, so an incredible edge is believed.", "--simulated")),
     "dayfirst": (bool, _option("How to read 01/02/2024.", "--dayfirst/--no-dayfirst")),
+    "simulated": (bool, _option("The prices are made up, so an incredible edge is believed.", "--simulated")),
 }
-DAYS: Flags = {
+TRADING: Flags = {
     "from_day": (str, _option("The first day, such as 2019-06-01.", "--from")),
     "to_day": (str, _option("The last day.", "--to")),
+    "spread_pips": (float, _option("Default: the file's own, else the pair's usual one.")),
+    "pip_size": (float, _option("For an instrument whose pip is not known.")),
+    "commission_per_lot": (float, _option("Money for each lot traded, each way.")),
+    "overnight": (bool, _option("Hold positions overnight. Default: from 4-hour bars up.", "--overnight/--intraday")),
+    "rates": (Path, _option("A CSV table of interest rates by date and currency, from which swap follows.")),
+    "swap_markup": (float, _option("The broker's, in percent a year, on top of --rates. Default: 1.")),
+    "set": (list[str], _option("Any setting, as NAME=VALUE. NAME=1,4,8 makes a variant for each. Repeatable.")),
+    "plugin": (list[Path], _option("A Python file whose functions and classes other flags and settings can name.")),
 }
 TRAINING: Flags = {
-    "train_days": (int, _option("Days to train on. Default: 10.")),
-    "spread_pips": (float, _option("Default: the file's own, else 1.0.")),
-    "pip_size": (float, _option("For an instrument that is not a currency pair.")),
+    "train_days": (int, _option("Train on only this many of the latest days. Default: on all earlier ones.")),
+    "features": (str, _option("Columns, such as rsi,mood, or a function from --plugin.")),
+    "model": (str, _option("A function from --plugin that builds the Q-network or the actor.")),
+    "policy": (str, _option("A policy from --plugin.")),
+    "reward": (str, _option("A reward function from --plugin.")),
+    "pooled": (bool, _option("Train one learner on all the pairs.", "--pooled")),
     "seed": (int, _option("Default: 0.")),
     "edge": (str, _option("Without files, the edge to plant: trend (default), reversion, time-of-day or none.")),
     "config": (Path, _option("A TOML file with any of the settings. Flags override it.")),
 }
 WALKING: Flags = {
-    "test_days": (int, _option("Days that each fold is tested on. Default: 1.")),
-    "folds": (str, _option("How many of the last test periods, or 'all'. Default: 6.")),
-    "expanding": (bool, _option("Train on all earlier days, or on the last few (default).", "--expanding/--rolling")),
+    "test_days": (int, _option("Days that each fold is tested on. Default: fitted to the data.")),
+    "folds": (str, _option("How many test periods, or 'all'. Default: as many as a short wait allows.")),
+    "expanding": (bool, _option("Train on all earlier days, or on the last --train-days.", "--expanding/--rolling")),
     "seeds": (int, _option("Repeat with this many seeds. Default: 1.")),
-    "jobs": (int, _option("Worker processes, or -1 for one a core. Default: 1.")),
+    "benchmark": (str, _option("Compare every strategy with this one too.")),
+    "currency": (str, _option("Convert profits to this currency, at the rates in the files.")),
+    "jobs": (int, _option("Worker processes, or -1 for one a core. Default: threads in this one.")),
     "dask": (str, _option("The address of a Dask scheduler to run the folds on.")),
 }
+_Command = Callable[..., None]
 
 
-def command(flags: Flags) -> Callable[[Any], Any]:
+def command(flags: Flags) -> Callable[[_Command], _Command]:
     """Register a command whose `**options` are these flags."""
 
-    def register(function: Any) -> Any:
+    def register(function: _Command) -> _Command:
         own = [each for each in signature(function).parameters.values() if each.kind != each.VAR_KEYWORD]
         shared = [
             Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option])
             for name, (kind, option) in flags.items()
         ]
-        function.__signature__ = Signature([*own, *shared])
+        vars(function)["__signature__"] = Signature([*own, *shared])
         return app.command()(function)
 
     return register
@@ -86,11 +106,32 @@ def command(flags: Flags) -> Callable[[Any], Any]:
 
 def _given(**options: Any) -> dict[str, Any]:
     """The flags that were given, as keyword arguments for the Python call."""
-    given = {name: value for name, value in options.items() if value is not None}
+    given = {name: value for name, value in options.items() if value not in (None, [])}
     if "columns" in given:
         items = [[word.strip() for word in item.rsplit("=", 1)] for item in given["columns"].split(",")]
         given["columns"] = dict(items) if all(len(item) == 2 for item in items) else [item[0] for item in items]
+    if "," in given.get("features", ""):
+        given["features"] = [name.strip() for name in given["features"].split(",")]
+    for setting in given.pop("set", []):
+        name, equals, text = (word.strip() for word in setting.partition("="))
+        name = name.lower().replace("-", "_")
+        if not (equals and text):
+            raise ValueError(f"--set takes NAME=VALUE, such as max_changes=1,4,8, not {setting!r}.")
+        if name in given:
+            raise ValueError(f"{name} is given twice. To compare several values, write --set {name}=1,4,8.")
+        given[name] = _values(text)
     return given
+
+
+def _values(text: str) -> object:
+    """Spelt as in the TOML file, except that words need no quotes. Several make a list."""
+    import msgspec
+
+    try:
+        values = msgspec.toml.decode(f"values = [{text}]")["values"]
+    except msgspec.DecodeError:
+        values = [word.strip() for word in text.split(",")]
+    return values[0] if len(values) == 1 else values
 
 
 def _print_facts(facts: dict[str, str]) -> None:
@@ -99,26 +140,10 @@ def _print_facts(facts: dict[str, str]) -> None:
         print(f"{label + ':':<{width}}{text}")
 
 
-def _print_results(results: Any) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    from kerasrl_fx.reporting import report
-
-    rows = report.rows(results.document)
-    columns = (
-        Column(title, justify="right" if place else "left", overflow="fold") for place, title in enumerate(rows[0])
-    )
-    table = Table(*columns, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*row.values())
-    print(*report.headline(results.document), "", sep="\n")
-    # Names are text, and a pipe has no width to wrap to.
-    Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 1000).print(table)
-    print()
-    _print_facts(results.verdicts)
-    learners = [entry for entry in results.strategies.values() if "folds" in entry]
-    if learners and all(len(entry["failed_folds"]) == entry["folds"] for entry in learners):
+def _print_results(results: "Results") -> None:
+    print(results)
+    learners = [each for each in results.summary.strategies.values() if each.folds]
+    if learners and all(len(each.failed_folds or ()) == each.folds for each in learners):
         raise ValueError("Every fold failed.")
 
 
@@ -129,11 +154,14 @@ def _start(context: typer.Context, version: Annotated[bool, _option("Show the ve
         raise typer.Exit
 
 
-@command(TRAINING | WALKING | DAYS | READING)
+@command(TRAINING | WALKING | TRADING | READING)
 def run(
     files: AnyFiles = None,
     strategy: Annotated[
-        list[str] | None, _option("An agent plus parts, such as dqn+limited. Repeat it to compare.")
+        list[str] | None, _option("Such as dqn+limited, planner, ma-cross, or one from --plugin. Repeat it to compare.")
+    ] = None,
+    positions: Annotated[
+        list[str] | None, _option("A rule to judge: a column of targets from -1 to 1, or a function from --plugin.")
     ] = None,
     out: Annotated[Path | None, _option("The folder for the results. Default: a new one under runs/.")] = None,
     preset: Annotated[
@@ -143,7 +171,8 @@ def run(
 ) -> None:
     """Walk forward, and compare strategies with staying flat."""
     out = out or Path("runs", time.strftime("%Y-%m-%d-%H%M%S"))
-    _print_results(kerasrl_fx.run(files or None, strategy or None, out=out, **_given(preset=preset, **options)))
+    strategies = [*(strategy or []), *(kerasrl_fx.Strategy.from_positions(each) for each in positions or [])]
+    _print_results(kerasrl_fx.run(files or None, strategies or None, out=out, **_given(preset=preset, **options)))
     print(f"\nThe report is {out / 'report.html'}, beside results.json and trades.csv.")
 
 
@@ -155,7 +184,7 @@ def inspect(files: Files, **options: Any) -> None:
     _print_facts(describe(kerasrl_fx.read_bars(files, **_given(**options))))
 
 
-@command(TRAINING | WALKING | DAYS | READING)
+@command(TRAINING | WALKING | TRADING | READING)
 def tune(
     out: Annotated[Path, _option("The folder for the search. The same command continues it.")],
     files: AnyFiles = None,
@@ -170,20 +199,23 @@ def tune(
     tuned = kerasrl_fx.tune(
         files or None, strategy, out=out, **_given(trials=trials, search_folds=search_folds, **options)
     )
-    best = ", ".join(f"{name} = {value:.4g}" for name, value in tuned.best.items())
+    best = ", ".join(
+        f"{name} = {value:.4g}" if isinstance(value, float) else f"{name} = {value}"
+        for name, value in tuned.best.items()
+    )
     print(f"The best of {len(tuned.trials)} trials: {best}\n")
     _print_results(tuned.results)
     print(f"\nIts report and settings.toml are in {out / 'final'}.")
 
 
-@command(TRAINING | DAYS | READING)
+@command(TRAINING | TRADING | READING)
 def train(
     out: Annotated[Path, _option("The file to save the agent in.")],
     files: AnyFiles = None,
     strategy: OneStrategy = None,
     **options: Any,
 ) -> None:
-    """Train on the last days of the data, and save the agent."""
+    """Train one strategy on the data, and save it."""
     attached = kerasrl_fx.train(files or None, strategy, out=out, **_given(**options)).attachments
     setup = attached["setup"]
     days = f"{setup.first_day} to {setup.last_day}"
@@ -191,26 +223,32 @@ def train(
     if setup.synthetic:
         print(f"These are {setup.synthetic}.")
     if attached["stood_aside"]:
-        print("It found no edge beyond chance on its held-out days, so it will stay flat.")
+        print("It found no edge beyond chance in its training days, so it will stay flat.")
 
 
-@command(DAYS | READING)
+@command(TRADING | READING)
 def backtest(
-    agent: Annotated[Path, _argument("A file from `train`.")],
+    agent: Annotated[str, _argument("A file from `train`, or a rule such as ma-cross or one from --plugin.")],
     files: Files,
     out: Annotated[Path | None, _option("A new CSV file for the ledger.")] = None,
-    spread_pips: Annotated[float | None, _option("Default: as in training.")] = None,
     **options: Any,
 ) -> None:
-    """Run a saved agent on days that it has not seen."""
+    """Run a saved agent or a rule on days that it has not seen, and give a verdict."""
     from kerasrl_fx import storage
 
     storage.refuse_existing(out)
-    statement = kerasrl_fx.backtest(agent, files, **_given(spread_pips=spread_pips, **options))
+    statement = kerasrl_fx.backtest(agent, files, **_given(**options))
     days = statement.daily.index
     print(f"{statement.market.pair}, {days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}:\n{statement}")
     if out:
         storage.write_text(out, statement.ledger.to_csv(index=False))
+
+
+@runtime_checkable
+class _UsageError(Protocol):
+    """A wrong flag. Typer keeps its class private."""
+
+    def format_message(self) -> str: ...
 
 
 def main() -> None:
@@ -226,7 +264,7 @@ def main() -> None:
     except (ValueError, ImportError) as error:
         sys.exit(f"Error: {' '.join(str(error).split())}")
     except Exception as error:
-        if not hasattr(error, "format_message"):  # a wrong flag; Typer keeps that class private
+        if not isinstance(error, _UsageError):
             raise
         print(f"Error: {error.format_message()}", file=sys.stderr)
         sys.exit(2)

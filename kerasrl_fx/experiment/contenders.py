@@ -44,7 +44,7 @@ class Sources:
             _require_use(key, strategies)
         idle = [name for name in listed if not _is_baseline(name) and key_of(name) not in _keys(strategies)]
         for key in self.shared:
-            _require_use(key, [*strategies, *map(self._found, idle)])
+            _require_use(key, [*strategies, *map(self.found, idle)])
         for name, table in self.own.items():
             if key_of(name) not in {*_keys(strategies), *map(key_of, idle)}:
                 self._settled(name)  # a misspelling is the likelier cause
@@ -56,7 +56,7 @@ class Sources:
             key: value for each in self.own if key_of(each) == key_of(name) for key, value in self.own[each].items()
         }
 
-    def _found(self, name: str) -> Strategy:
+    def found(self, name: str) -> Strategy:
         head, *parts = (word.strip() for word in name.split("+"))
         own = {each.name: each for each in self.plugin.names.values() if isinstance(each, Strategy)}
         if name in own:
@@ -71,12 +71,12 @@ class Sources:
         return strategy + "+".join(parts) if parts else strategy
 
     def _settled(self, chosen: str | Strategy) -> Strategy:
-        strategy = chosen if isinstance(chosen, Strategy) else self._found(str(chosen))
+        strategy = chosen if isinstance(chosen, Strategy) else self.found(str(chosen))
         table = self._table(strategy.name)
         table.pop("spec", None)
         everything = self.preset | self.shared | table | self.given
-        roles = [role for role in strategy.entry.roles if role in everything and role not in strategy.code]
-        code = {role: self.plugin.code(role, everything[role], role == "positions") for role in roles}
+        named = {role: each for role, each in (everything | strategy.code).items() if role in strategy.entry.roles}
+        code = {role: self.plugin.code(role, each, may_be_column=role == "positions") for role, each in named.items()}
         strategy = dataclasses.replace(strategy, **code)
         for key in table:
             checks.one_of("setting", key, [*SETTINGS, *ROLES])

@@ -121,8 +121,9 @@ class Settings:
             idle := set(_SYNTHETIC) & set(given["data"] if bars is not None else data)
         ):
             raise ValueError(f"{min(idle)} shapes the synthetic market, which is not used when you give bars.")
-        if is_old and "overnight" in given["account"]:
-            account.pop("episode_days", None)
+        for one, other in (("overnight", "episode_days"), ("episode_days", "overnight")):
+            if one in given["account"] and other not in given["account"]:
+                account.pop(other, None)  # they are two spellings of one setting
         return cls(
             Walk(**_checked("run", walk), benchmark=benchmark and _name(benchmark)),
             Data(**_checked("data", data)),

@@ -1,6 +1,7 @@
 """`backtest`: any agent, rule or plain function over every episode of some bars, with a verdict."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from kerasrl_fx.data.readers.reader import Source
-from kerasrl_fx.experiment.settings import day
+from kerasrl_fx.experiment.contenders import Sources
+from kerasrl_fx.experiment.plugin import Plugin
+from kerasrl_fx.experiment.settings import day, listed
 from kerasrl_fx.forecast.dips import widening
 from kerasrl_fx.market.market import Day, Market
 from kerasrl_fx.market.statement import Statement
 from kerasrl_fx.reporting.statistics import Profits, estimate
 from kerasrl_fx.reporting.summary import FLAT, Stress, Verdict
 from kerasrl_fx.reporting.verdicts import Trial, stress_of, withheld
-from kerasrl_fx.storage import Stored
+from kerasrl_fx.storage import PathLike, Stored
 from kerasrl_fx.strategies.catalogue import ENTRIES, SETTINGS
 from kerasrl_fx.strategies.strategy import Strategy, words
 from kerasrl_fx.trading.setup import Setup, seen_days
@@ -66,6 +69,7 @@ def backtest(
     continuous: bool | None = None,
     from_day: Day | None = None,
     to_day: Day | None = None,
+    plugin: PathLike | Iterable[PathLike] | None = None,
     **options: Any,
 ) -> Backtest:
     """Trade every episode once, without exploration, and return equity, ledger, metrics and a verdict.
@@ -73,11 +77,17 @@ def backtest(
     `agent` is what `train` returned or its file, a keras-rl agent, a Stable-Baselines3 model, a rule (a `Strategy` or
     a name such as "ma-cross"), or a function from an observation (and `info`, if it takes two arguments) to an
     action. `options` are `FXEnv`'s, and a rule's settings. What comes from `train` brings its own, and refuses its
-    training days. Bars before `from_day` only warm up the features.
+    training days. Bars before `from_day` only warm up the features. `plugin` names the file of your
+    own code that a saved agent refers to.
     """
     attached: Stored = {}
-    if isinstance(agent, str) and words(agent)[0] in ENTRIES and not os.path.isfile(agent):
-        agent = Strategy(agent)
+    code = Plugin(listed(plugin or []))
+    if (
+        isinstance(agent, str)
+        and not os.path.isfile(agent)
+        and (words(agent)[0] in ENTRIES or agent.split("+")[0] in code.names)
+    ):
+        agent = Sources({}, {}, {}, {}, code).found(agent)
     if isinstance(agent, Strategy):
         agent = agent.with_settings({name: options.pop(name) for name in list(options) if name in SETTINGS})
         whole = Market.of(bars, **options)
@@ -86,7 +96,9 @@ def backtest(
         agent.check(whole)
         player, own_code = agent.train(whole, 0), bool(agent.code)
     else:
-        player, attached = opened(load(agent) if isinstance(agent, str | os.PathLike) else agent, continuous)
+        player, attached = opened(
+            load(agent, code.names) if isinstance(agent, str | os.PathLike) else agent, continuous
+        )
         own_code = not attached
         brings_its_own = "setup" in attached and not isinstance(bars, Market)
         whole = attached["setup"].market(bars, **options) if brings_its_own else Market.of(bars, **options)

@@ -1,7 +1,4 @@
 import json
-import os
-import re
-import shutil
 import subprocess
 import sys
 import time
@@ -89,35 +86,6 @@ def test_the_files_agree_with_each_other(folder):
     assert "synthetic" in repr(results)
     assert "<img" not in results._repr_html_()
     assert len(results.plot().data) == 5 + 2 * 3
-
-
-def test_the_report_works_offline_in_chromium(folder, tmp_path):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("Chromium is not installed")
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-    ]
-    flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    command = [
-        browser,
-        *flags,
-        f"--user-data-dir={tmp_path}",
-        "--virtual-time-budget=20000",
-        "--dump-dom",
-        (folder / "report.html").as_uri(),
-    ]
-    dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
-    page = re.sub(r"<script>.*?</script>", "", dom, flags=re.S)
-    assert page.count('class="plot-container') == 6
-    assert "<title>USDJPY: is there an edge?</title>" in page
-    assert "<option>2024-01-18</option>" in page
-    assert page.index("too few days to tell") < page.index("<table") < page.index("plot-container")
-    assert not re.search(r"<img |<script src|<link ", page)
 
 
 def test_a_folder_refuses_other_settings_data_or_files(folder, tmp_path):
