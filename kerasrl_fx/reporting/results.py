@@ -1,6 +1,7 @@
 """A run's results: tables and plots in Python, and the files in its folder."""
 
 import math
+import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from kerasrl_fx.reporting import plots, report
+from kerasrl_fx.reporting import plots, report, terminal
+from kerasrl_fx.reporting.answer import Answer
 from kerasrl_fx.reporting.summary import Figures, Summary
 from kerasrl_fx.storage import PathLike, Stored, atomic_path, write_text
 from kerasrl_fx.storage.documents import FORMAT_VERSION, file_checksum, read_document, write_document
@@ -74,10 +76,8 @@ class Results:
         return plots.figure(kind, self.document)
 
     def __repr__(self) -> str:
-        table = pd.DataFrame(report.rows(self.document)).set_index("Strategy").rename_axis(None).to_string()
-        return "\n".join(
-            [*report.headline(self.document), table, *(f"{name}: {text}" for name, text in self.verdicts.items())]
-        )
+        """What the command line prints, fitted to the terminal if there is one."""
+        return terminal.text(Answer(self.summary), shutil.get_terminal_size((0, 0)).columns or None)
 
     def _repr_html_(self) -> str:
         return report.summary_html(self.document)
