@@ -294,16 +294,6 @@ class Agent(AgentCore):
                 run.by_hand.actor.state = run.before.state
         return run.by_hand
 
-    @property
-    def episode_state(self) -> dict[str, np.ndarray]:
-        return self._hand().get_state()
-
-    @episode_state.setter
-    def episode_state(self, state: dict[str, np.ndarray] | None) -> None:
-        self._run = _Run()
-        if state:
-            self._hand().set_state(state)
-
     def new_episode(self) -> "Episode":
         """A test episode to drive by hand, which shares the networks but has its own window and limits."""
         self._require_compiled("new_episode")

@@ -1,13 +1,12 @@
 """Work that waits until the user imports keras-rl2 or Gymnasium."""
 
 from collections.abc import Callable
-from importlib import import_module
 from types import ModuleType
 
 import wrapt
 
 
-def install(agents: Callable[[], ModuleType] = lambda: import_module("kerasrl_fx.agents")) -> None:
+def install(agents: Callable[[], ModuleType]) -> None:
     """`agents()` gives the module whose classes replace keras-rl2's on Keras 3."""
     wrapt.register_post_import_hook(lambda _: _mend_keras_rl(agents), "rl")
     wrapt.register_post_import_hook(_register_environments, "gymnasium")

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar, overload, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 Stored = dict[str, Any]  # public settings and named arrays
 _Class = TypeVar("_Class", bound=type)
@@ -22,19 +22,14 @@ class Storable(Protocol):
         """Stands in for `__init__` on a blank instance, and rebuilds whatever is derived."""
 
 
-@overload
-def storable(kind: str) -> Callable[[_Class], _Class]: ...
-@overload
-def storable(kind: _Class) -> _Class: ...
-def storable(kind: Any) -> Any:
+def storable(kind: str) -> Callable[[_Class], _Class]:
     """Allow a class in files: a `Storable`, or else a dataclass or named tuple, which is stored by its fields."""
 
     def register(cls: _Class) -> _Class:
-        name = kind if isinstance(kind, str) else cls.__name__
-        CLASSES[name], KINDS[cls] = cls, name
+        CLASSES[kind], KINDS[cls] = cls, kind
         return cls
 
-    return register if isinstance(kind, str) else register(kind)
+    return register
 
 
 def storable_base(cls: type) -> type | None:
@@ -42,20 +37,16 @@ def storable_base(cls: type) -> type | None:
     return next((each for each in cls.__mro__ if each in KINDS), None)
 
 
-def stored_form(value: Any, base: type) -> Stored:
+def stored_form(value: object, base: type) -> Stored:
     if isinstance(value, Storable):
         return value.to_stored()
     if isinstance(value, tuple):
         return dict(value._asdict())  # type: ignore[attr-defined]
-    if dataclasses.is_dataclass(base):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(base) if field.init}
-    return {name: None if name in vars(base).get("unsaved", ()) else each for name, each in vars(value).items()}
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(base) if field.init}
 
 
-def restore(blank: Any, base: type[Any], stored: Stored) -> None:
+def restore(blank: object, base: type[Any], stored: Stored) -> None:
     if isinstance(blank, Storable):
         blank.restore(stored)
-    elif dataclasses.is_dataclass(base):
-        base.__init__(blank, **stored)
     else:
-        vars(blank).update(stored)
+        base.__init__(blank, **stored)

@@ -3,16 +3,17 @@ import functools
 import numpy as np
 import pytest
 from fx_helpers import make_bars, most_changes
-from gymnasium import ActionWrapper
+from gymnasium import ActionWrapper, Wrapper
 from gymnasium.spaces import Discrete
-from gymnasium.vector import SyncVectorEnv
-from gymnasium.wrappers import TimeLimit
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+from gymnasium.wrappers import TimeLimit, vector
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rl_helpers import CONTINUOUS, DISCRETE, Counter, Recorder, build, mlp
 
-from kerasrl_fx import FXEnv, backtest, synthetic_bars
+from kerasrl_fx import CounterfactualMemory, FXEnv, backtest, synthetic_bars
 from kerasrl_fx.agents import DQNAgent, Evaluation
+from kerasrl_fx.compat import machine
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.policies import (
     ActionChangeLimitedPolicy,
@@ -22,6 +23,7 @@ from kerasrl_fx.policies import (
     observed_size,
 )
 
+from rl.callbacks import Callback  # isort: skip
 from rl.core import Processor  # isort: skip
 from rl.memory import SequentialMemory  # isort: skip
 from rl.policy import EpsGreedyQPolicy, Policy  # isort: skip
@@ -207,6 +209,46 @@ def test_masks_and_stops_are_translated_back(wrapped):
     agent = build("dqn", 19, 3, policy=policy, processor=None if wrapped else Fifths())
     agent.fit(FifthsWrapper(env) if wrapped else env, 6, verbose=0)
     assert env.episodes[0] == [10, 10, 5, 5, 10, 10]
+
+
+class Mirror(ActionWrapper):
+    def action(self, action):
+        return 10 - action
+
+
+class QuietMirror(Wrapper):
+    def step(self, action):
+        return super().step(10 - action)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda make: AsyncVectorEnv([lambda: Mirror(make())], context="fork"),
+        lambda make: AsyncVectorEnv([lambda: QuietMirror(make())], context="fork"),
+        lambda make: vector.TransformAction(SyncVectorEnv([make]), lambda actions: 10 - actions),
+    ],
+)
+def test_a_limit_holds_on_a_wrapped_market(wrap):
+    class Positions(Callback):
+        def on_step_end(self, step, logs):
+            positions.append(logs["info"]["position"])
+
+    positions, env, agent = [], wrap(lambda: FXEnv(MARKET, seed=0)), agent_of("dqn")
+    agent.policy = ActionChangeLimitedPolicy(EpsGreedyQPolicy(1), 1, 30, 5)
+    agent.fit(env, 300, callbacks=[Positions()], verbose=0)
+    env.close()
+    assert most_changes(positions, 30, 0) == 1
+
+
+def test_counterfactual_replay_refuses_later_bars_and_what_cannot_fit(monkeypatch):
+    monkeypatch.setattr(machine, "memory", lambda: 2 * 10**9)
+    first_day = MARKET.between(MARKET.dates[0], MARKET.dates[0])
+    agent = build("dqn", SIZE, 11, memory=CounterfactualMemory(FXEnv(MARKET)))
+    with pytest.raises(ValueError, match="later bars"):
+        agent.fit(SyncVectorEnv([lambda: FXEnv(first_day)]), 1, verbose=0)
+    with pytest.raises(ValueError, match=r"max_lots=5,000.* needs about"):
+        CounterfactualMemory(FXEnv(synthetic_bars(1), max_lots=5000, lot_size=1)).batch(32, agent)
 
 
 def test_a_backtest_keeps_days_apart_for_a_policy_that_remembers():

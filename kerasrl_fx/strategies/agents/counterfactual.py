@@ -4,13 +4,13 @@ A retail order does not move the price, so one bar tells what every action would
 every account state. The broker step is asked; nothing here does any accounting.
 """
 
-from typing import Any
-
 import numpy as np
 from rl.core import Processor
 from rl.memory import Memory
 
 from kerasrl_fx.agents.replay.experience import Batch, Learning, Transitions
+from kerasrl_fx.compat.machine import refuse_unless_fits
+from kerasrl_fx.compat.wrappers import Environment
 from kerasrl_fx.market import broker, kernels
 from kerasrl_fx.market.actions import to_action
 from kerasrl_fx.market.desk import Desk
@@ -18,7 +18,7 @@ from kerasrl_fx.market.market import Market
 from kerasrl_fx.policies import limits_in
 from kerasrl_fx.policies.limit_state import LimitState
 from kerasrl_fx.storage import Stored, storable
-from kerasrl_fx.strategies.agents.unwrapping import market_behind
+from kerasrl_fx.strategies.agents.unwrapping import fx_env_behind, fx_envs_in
 
 _LONGEST_HOLD = 60  # with stops the entry price matters, so imagined positions are up to this many bars old
 
@@ -27,8 +27,9 @@ _LONGEST_HOLD = 60  # with stops the entry price matters, so imagined positions 
 class CounterfactualMemory(Memory):
     """A memory for DQN, DDPG or TD3 that samples bars of `env`, which must hold the training days only."""
 
-    def __init__(self, env: Any, window_length: int = 1) -> None:
-        self._prepare(market_behind(env, "CounterfactualMemory"), env.unwrapped.continuous, window_length)
+    def __init__(self, env: Environment, window_length: int = 1) -> None:
+        inner = fx_env_behind(env, "CounterfactualMemory")
+        self._prepare(inner.market, inner.continuous, window_length)
 
     def to_stored(self) -> Stored:
         return {"market": self.market, "continuous": self.continuous, "window_length": self.window_length}
@@ -53,6 +54,7 @@ class CounterfactualMemory(Memory):
         self.latest_fill = np.maximum.accumulate(np.where(fills, np.arange(len(fills)), 0))
         self.meets_break = not market.tape["takes_orders"][self.decisions[:, 1]].all()
         self._desk = Desk(market, continuous, size=0)
+        self._checked_until = -1
 
     @property
     def nb_entries(self) -> int:
@@ -60,15 +62,15 @@ class CounterfactualMemory(Memory):
 
     def add(self, transitions: Transitions, agent: Learning) -> None:
         """What was really done adds nothing to what can be asked."""
-        env = agent.training_env
+        if agent.progress.seen and agent.progress.until == self._checked_until:
+            return  # once a `fit` is enough
+        self._checked_until = agent.progress.until
         if agent.continuous != self.continuous:
             raise ValueError(f"For this agent, CounterfactualMemory needs an FXEnv with continuous={agent.continuous}.")
-        if hasattr(getattr(env, "unwrapped", None), "market"):
-            own, trained = self.market, market_behind(env, "CounterfactualMemory")
-            if own.times[-1] > trained.times[-1] or (own.rules, own.feature_names) != (
-                trained.rules,
-                trained.feature_names,
-            ):
+        for env in fx_envs_in(agent.training_env, "CounterfactualMemory"):
+            own, trained = self.market, env.market
+            same = own.rules == trained.rules and own.feature_names == trained.feature_names
+            if own.times[-1] > trained.times[-1] or not same:
                 raise ValueError(
                     "CounterfactualMemory has later bars, other rules or other features than the environment being "
                     "fitted. Build it from that."
@@ -82,6 +84,10 @@ class CounterfactualMemory(Memory):
         rng, limits = agent.rng, LimitState(limits_in(agent.policy), 0)
         if limits.limits and self.market.rules.action_mode == "order":
             raise ValueError("Limits are about positions, and cannot be mixed with order-size actions.")
+        tried = 1 if self.continuous else self.market.nb_actions  # each has a next state, with a mask and Q-values
+        row = 16 * (self.window_length * self.market.observation_size + tried) + broker.ACCOUNT.itemsize
+        what = f"Trying every action with max_lots={self.market.rules.max_lots:,}, on {size:,} states at a time,"
+        refuse_unless_fits(size * tried * row, what)
         accounts, observation = self._imagine(size, rng)
         limits.imagine(self._holding(accounts), rng)
         frame, allowed = self._look(accounts, observation, limits)
@@ -102,15 +108,12 @@ class CounterfactualMemory(Memory):
         next_state = frame[:, None]
         if self.window_length > 1:
             next_state = np.concatenate([state[:, 1:].repeat(actions.shape[1], axis=0), next_state], axis=1)
-        results: list[Any] = [
-            self.market.rewards(after),
-            np.float32(agent.gamma) * ~after["ruined"],
-            next_state,
-            next_allowed,
-        ]
-        if not self.continuous:
-            results = [None if each is None else each.reshape(*actions.shape, *each.shape[1:]) for each in results]
-        reward, discount, next_state, next_allowed = results
+        reward, discount = self.market.rewards(after), np.float32(agent.gamma) * ~after["ruined"]
+        if not self.continuous:  # a second axis over the actions
+            reward, discount, next_state = (
+                each.reshape(*actions.shape, *each.shape[1:]) for each in (reward, discount, next_state)
+            )
+            next_allowed = None if next_allowed is None else next_allowed.reshape(*actions.shape, -1)
         taken = actions if self.continuous else None
         return Batch(state, taken, reward, discount, next_state, allowed, next_allowed), accounts["bar"]
 

@@ -1,24 +1,31 @@
 """The market behind an environment, for what reads it directly."""
 
 import re
-from typing import Any
 
+from kerasrl_fx.compat.wrappers import layers
+from kerasrl_fx.market.env import FXEnv
 from kerasrl_fx.market.market import Market
+from kerasrl_fx.market.vector import FXVectorEnv
 
 
-def market_behind(env: Any, reader: str) -> Market:
-    """Refuses a wrapper that would show the agent something other than `reader` does."""
-    if isinstance(env, Market):
-        return env
-    layer = env
-    while layer is not None:
+def fx_envs_in(env: object, reader: str) -> list[FXEnv | FXVectorEnv]:
+    """Refuses a wrapper around them that would show the agent something other than `reader` does."""
+    found = [each for each in layers(env) if isinstance(each, FXEnv | FXVectorEnv)]
+    for layer in layers(env) if found else ():
         if any(re.search("Observation|Reward|Action", cls.__name__) for cls in type(layer).__mro__):
             raise ValueError(
                 f"{reader} reads the market directly, and would bypass {type(layer).__name__}. "
                 "Give FXEnv features= or reward= instead."
             )
-        layer = vars(layer).get("env")
-    market = getattr(getattr(env, "unwrapped", env), "market", None)
-    if market is None:
+    return found
+
+
+def fx_env_behind(env: object, reader: str) -> FXEnv | FXVectorEnv:
+    found = fx_envs_in(env, reader)
+    if len(found) != 1:
         raise ValueError(f"{reader} needs an FXEnv or an FXVectorEnv, not {type(env).__name__}.")
-    return market
+    return found[0]
+
+
+def market_behind(env: object, reader: str) -> Market:
+    return env if isinstance(env, Market) else fx_env_behind(env, reader).market

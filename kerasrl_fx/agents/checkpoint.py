@@ -1,3 +1,0 @@
-"""Moved to `storage`."""
-
-from kerasrl_fx.storage import load  # noqa: F401
