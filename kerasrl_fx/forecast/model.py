@@ -21,7 +21,7 @@ from kerasrl_fx.forecast.evidence import Evidence
 from kerasrl_fx.forecast.inference import Regression, Sums
 from kerasrl_fx.forecast.outlook import Outlook, Timetable
 from kerasrl_fx.forecast.prices import Prices, counted
-from kerasrl_fx.forecast.volatility import WINDOWS, Volatility
+from kerasrl_fx.forecast.volatility import WARM_UP, Volatility
 from kerasrl_fx.market import sessions
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.storage import storable
@@ -142,8 +142,12 @@ class Forecast:
         """How many bars, the latest included, a forecast depends on."""
         spans = self._spans[self.weights[: len(self._spans)] != 0]
         # Closes in the daily break do not count towards the windows: at worst, one in two.
-        usable = 0.9 if self.bar_size <= 15 * clock.MINUTE else 0.5
-        return int((WINDOWS[-1] + 100) / usable + signals.MEMORY * spans.max(initial=0))
+        usable = 0.9 if self.bar_size <= clock.HOUR else 0.5
+        return int(
+            100
+            + self.volatility.windows[-1] / (usable if self.has_break else 1)
+            + signals.MEMORY * spans.max(initial=0)
+        )
 
     def outlook(self, prices: Prices, reach: int) -> Outlook:
         """The forecast in the form that planning needs, for up to `reach` bars ahead."""
@@ -229,7 +233,7 @@ class Forecast:
 
 def gather(market: Market) -> Evidence:
     """The market's days as evidence, with earlier bars to warm up on."""
-    return Evidence.of(Prices.of(market, WINDOWS[-1] + signals.MEMORY * signals.horizons(market.bar_size)[-1]))
+    return Evidence.of(Prices.of(market, WARM_UP + signals.MEMORY * signals.horizons(market.bar_size)[-1]))
 
 
 def _own_names(market: Market) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """What a forecast reads of a market: the bars, their calendar slots, and the moves to learn from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +9,7 @@ import numpy as np
 from kerasrl_fx.data import clock
 from kerasrl_fx.forecast.calendars import Calendars
 from kerasrl_fx.market import sessions
+from kerasrl_fx.market.contract import Contract
 from kerasrl_fx.market.market import Market
 
 
@@ -20,16 +22,35 @@ class Prices:
     close: np.ndarray
     spread: np.ndarray
     features: np.ndarray  # the user's own; no columns if there are none
-    first: int
     bar_size: int
     has_break: bool
 
     @classmethod
     def of(cls, market: Market, history: int) -> "Prices":
         """The market's own bars, after at most `history` earlier ones."""
-        tape = market.tape
-        own = market.table[:, : 0 if market.features is None else None]
-        return cls(market.times, tape["open"], tape["close"], tape["spread"], own, 0, market.bar_size, market.has_break)
+        bars = market.bars.iloc[-(len(market.tape) + history) :]
+        columns = {name: bars[name].to_numpy() for name in ("open", "close", "spread") if name in bars}
+        own = np.zeros((len(market.tape), 0)) if market.features is None else market.table
+        return cls.from_columns(market.contract, clock.nanoseconds(bars.index), columns, own)
+
+    @classmethod
+    def from_columns(
+        cls, contract: Contract, times: np.ndarray, columns: Mapping[str, np.ndarray], features: np.ndarray
+    ) -> "Prices":
+        """`features` has a row for each of the last bars, and only those are forecast: for live bars, one."""
+        rules, size = contract.rules, contract.bar_size
+        spread = rules.spreads(contract.pip, columns.get("spread", np.zeros(len(times))))
+        return cls(times, columns["open"], columns["close"], spread, features, size, rules.has_break(size))
+
+    @property
+    def first(self) -> int:
+        return len(self.times) - len(self.features)
+
+    def latest(self, count: int) -> "Prices":
+        if count >= len(self.times):
+            return self
+        times, open_, close, spread = (each[-count:] for each in (self.times, self.open, self.close, self.spread))
+        return Prices(times, open_, close, spread, self.features[-count:], self.bar_size, self.has_break)
 
     @cached_property
     def slots(self) -> np.ndarray:
@@ -66,7 +87,7 @@ class Prices:
 
     @property
     def has_own_spreads(self) -> bool:
-        return bool(np.ptp(self.spread) > 0)
+        return bool(np.ptp(self.spread[self.first :]) > 0)
 
 
 def counted(clear: np.ndarray) -> np.ndarray:

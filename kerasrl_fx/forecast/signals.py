@@ -17,21 +17,23 @@ def horizons(bar_size: int) -> np.ndarray:
 
 def table(surprises: np.ndarray, spans: np.ndarray, features: np.ndarray) -> np.ndarray:
     """The signals at each bar that has a row of standardised `features`. One that is not ready yet is zero."""
-    averages = _averages(surprises, spans)[len(surprises) - len(features) :]
-    return np.hstack([averages, np.nan_to_num(features)]) if features.shape[1] else np.asarray(averages)
+    signals = np.empty((len(features), len(spans) + features.shape[1]), np.float32)
+    signals[:, len(spans) :] = np.nan_to_num(features)
+    _fill_averages(surprises, spans, signals)
+    return signals
 
 
 @numba.njit(cache=True)
-def _averages(surprises: np.ndarray, spans: np.ndarray) -> np.ndarray:
-    """(bars, spans) exponential averages, each with a variance of about 1 on a random walk."""
-    table, sums, decays = np.empty((len(surprises), len(spans))), np.zeros(len(spans)), 1 - 1 / spans
-    scales, last_weights = np.sqrt(1 - decays**2), decays ** (MEMORY * spans)
-    for t, surprise in enumerate(surprises):
-        for place, span in enumerate(spans):
-            forgotten = surprises[t - MEMORY * span] if t >= MEMORY * span else 0.0
-            sums[place] = decays[place] * sums[place] + surprise - last_weights[place] * forgotten
-            table[t, place] = sums[place] * scales[place]
-    return table
+def _fill_averages(surprises: np.ndarray, spans: np.ndarray, signals: np.ndarray) -> None:
+    """Exponential averages, each with a variance of about 1 on a random walk."""
+    sums, decays, memories = np.zeros(len(spans)), 1 - 1 / spans, MEMORY * spans
+    scales, last_weights, first = np.sqrt(1 - decays**2), decays**memories, len(surprises) - len(signals)
+    for t in range(len(surprises)):
+        row = signals[max(t - first, 0)]
+        for place in range(len(spans)):
+            forgotten = surprises[np.uint64(t - memories[place])] if t >= memories[place] else 0.0
+            sums[place] = decays[place] * sums[place] + (surprises[t] - last_weights[place] * forgotten)
+            row[place] = sums[place] * scales[place]
 
 
 def persistence(signals: np.ndarray, columns: np.ndarray) -> np.ndarray:

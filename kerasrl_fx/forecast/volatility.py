@@ -12,32 +12,43 @@ from kerasrl_fx.forecast.prices import Prices
 from kerasrl_fx.storage import storable
 
 CLIP = 4.0  # standard deviations: one wild bar must not pass for an effect
-WINDOWS = np.array([8, 64, 512, 2048])  # bars
+_RHYTHM_DAYS = 400  # sizes are far easier to estimate than drifts, and the latest rhythm is the best guide
+WARM_UP = 2600  # bars that are enough for the longest window, at any bar size
+
+
+def _windows(bar_size: int) -> np.ndarray:
+    """In bars. Long bars come with short histories."""
+    if bar_size <= 15 * clock.MINUTE:
+        return np.array([8, 64, 512, 2048])
+    return np.array([8, 32, 128, 512] if bar_size <= clock.HOUR else [4, 16, 64, 128])
 
 
 @storable("volatility")
 @dataclass(frozen=True)
 class Volatility:
     rhythm: np.ndarray  # a factor for each slot of the three clocks
-    weights: np.ndarray  # of the mean size of moves over each of `WINDOWS`
+    windows: np.ndarray
+    weights: np.ndarray  # of the mean size of moves over each window
 
     @classmethod
     def fit(cls, prices: Prices) -> "Volatility":
-        rhythm = _rhythm(prices)
-        scale = cls(rhythm, np.zeros(0)).scale(prices.slots) * prices.counted
+        prices = prices.latest(max(_RHYTHM_DAYS * clock.DAY // prices.bar_size, 20_000))
+        rhythm, windows = _rhythm(prices), _windows(prices.bar_size)
+        plain = cls(rhythm, windows, np.array([0, 0, 1.25, 0]))
+        scale = plain.scale(prices.slots) * prices.counted
         sizes = np.abs(_steps(prices.close, prices.hours[1], scale))
         seen = np.flatnonzero(np.isfinite(sizes))
-        rows = seen[1 :: len(seen) // 20_000 * 2 + 1]
+        rows = seen[1 :: len(seen) // 15_000 * 2 + 1]
         totals, place = np.append(0, sizes[seen].cumsum()), np.searchsorted(seen, rows)[:, None]
-        means = (totals[place] - totals[np.maximum(place - WINDOWS, 0)]) / np.minimum(place, WINDOWS)
+        means = (totals[place] - totals[np.maximum(place - windows, 0)]) / np.minimum(place, windows)
         moving = means[:, 2] > 0
         if moving.sum() < 10:
-            return cls(rhythm, np.array([0, 0, 1.25, 0]))
+            return plain
         means, sizes = means[moving] / means[moving, 2:3], sizes[rows][moving] / means[moving, 2]
         # Some weight stays on a long window, so that a few bars without a move do not make the next look wild.
         weights = 0.9 * optimize.nnls(means, sizes.clip(0, 2 * CLIP))[0] + [0, 0, 0.1, 0]
         ratios = sizes / (means @ weights)
-        return cls(rhythm, weights * np.sqrt(np.mean(ratios.clip(0, 1.3 * CLIP) ** 2)))
+        return cls(rhythm, windows, weights * np.sqrt(np.mean(ratios.clip(0, 1.3 * CLIP) ** 2)))
 
     def scale(self, slots: np.ndarray) -> np.ndarray:
         """The rhythm at each bar."""
@@ -54,7 +65,7 @@ class Volatility:
     def follow(self, prices: Prices) -> tuple[np.ndarray, np.ndarray]:
         """At each close, the level, and the latest move in standard deviations. Both use nothing later."""
         steps = _steps(prices.close, prices.hours[1], self.scale(prices.slots) * prices.counted)
-        level, surprises = _follow(steps, self.weights)
+        level, surprises = _follow(steps, self.windows, self.weights)
         return level, surprises
 
 
@@ -101,15 +112,15 @@ def _steps(close: np.ndarray, usable: np.ndarray, scale: np.ndarray) -> np.ndarr
 
 
 @numba.njit(cache=True)
-def _follow(steps: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _follow(steps: np.ndarray, windows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     levels, surprises, totals = np.zeros(len(steps)), np.zeros(len(steps)), np.zeros(len(steps) + 1)
     level, seen = 0.0, 0
     for t, step in enumerate(steps):
         if step == step:
             surprises[t] = min(max(step / level, -CLIP), CLIP) if level > 0 else 0.0
             totals[seen + 1], seen, level = totals[seen] + abs(step), seen + 1, 0.0
-            for place in range(len(WINDOWS)):
-                count = min(seen, WINDOWS[place])
+            for place in range(len(windows)):
+                count = min(seen, windows[place])
                 level += weights[place] * (totals[seen] - totals[seen - count]) / count
         levels[t] = level
     return levels, surprises

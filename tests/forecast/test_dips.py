@@ -46,3 +46,14 @@ def test_with_asks_the_true_cost_stands():
     assert not widening(Market(bars)).any()
     assert np.abs(Forecast.fit(bars).time_of_day["believed"]).max() < 0.15
     assert widening(Market(bars, spread_pips=1)).any()
+
+
+def test_a_few_months_are_enough_where_a_strategy_always_buys():
+    dip, priced, priced_without_dips = Dip(1.2), 0, 0
+    for seed in range(12):
+        dipped, clean = (Market(faint_bars(60, dips=dips, seed=seed)) for dips in ([dip], []))
+        bought = dip.depth(dipped.times)
+        priced += widening(dipped, bought)[bought > 0].mean() > bought.max()
+        priced_without_dips += widening(clean, bought).any()
+    assert priced >= 9
+    assert priced_without_dips <= 1

@@ -93,7 +93,7 @@ def test_a_row_depends_on_no_later_bar_and_on_no_more_than_the_history(mixed):
     whole = forecast.predict(bars)
     for end in (30_000, 30_047, 30_093):
         last = forecast.predict(bars.iloc[end - forecast.history : end]).iloc[-1]
-        assert last.to_numpy() == pytest.approx(whole.iloc[end - 1].to_numpy(), abs=1e-8)
+        assert last.to_numpy() == pytest.approx(whole.iloc[end - 1].to_numpy(), abs=1e-6)
 
 
 def test_pooling_finds_what_each_pair_is_too_short_for():

@@ -1,0 +1,138 @@
+import dataclasses
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kerasrl_fx.data.synthetic import FaintEdge, faint_bars
+from kerasrl_fx.forecast.model import Forecast
+from kerasrl_fx.forecast.planning import Limits, Planner
+from kerasrl_fx.market.market import Market
+from kerasrl_fx.market.statement import profits
+
+EDGES = [FaintEdge(sharpe=10), FaintEdge("reversion", 15, span=6)]
+
+
+@pytest.fixture(scope="module")
+def bars():
+    return faint_bars(160, EDGES, timeframe="15min")
+
+
+def halves(market):
+    return market.between(market.dates[0], market.dates[119]), market.between(market.dates[120], market.dates[-1])
+
+
+def trained(market, **options):
+    return Planner.fit(market, Forecast.fit(market), **options)
+
+
+@pytest.fixture(scope="module")
+def long_bars():
+    bars = faint_bars(30, timeframe="3h")
+    return bars, Forecast.fit(bars)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6), st.sampled_from([None, 1]), st.floats(0, 8), st.floats(0, 2))
+def test_on_a_schedule_no_path_of_positions_is_better(long_bars, seed, max_step, spread, aversion):
+    bars, forecast = long_bars
+    believed = np.zeros_like(forecast.believed)
+    believed[:24] = np.random.default_rng(seed).normal(0, 0.3, 24)
+    steady = dataclasses.replace(forecast.volatility, weights=np.array([0, 0, 0, 1.25]))
+    forecast = dataclasses.replace(forecast, believed=believed, volatility=steady, persistence=forecast.persistence[:0])
+    market = Market(bars, spread_pips=spread, commission_pips=0.5, max_lots=2)
+    day = market.between(market.dates[-1], market.dates[-1])
+    planner = Planner(forecast, np.full(8, spread * 0.01), aversion, Limits(max_step=max_step))
+    nb_bars = len(day.tape) - 1
+    drifts = np.diff(forecast.predict(day, range(1, nb_bars + 1)).iloc[0], prepend=0)
+    risks = aversion * forecast.variance(day).to_numpy()[:-1] / (8**0.5 * forecast.level / 0.01)
+
+    def worth(lots):
+        traded = np.abs(np.diff(lots, prepend=0, append=0)).sum(axis=-1)
+        return lots / 2 @ drifts - (lots / 2) ** 2 @ risks - traded / 2 * (spread / 2 + 0.5)
+
+    paths = np.array(list(itertools.product(range(-2, 3), repeat=nb_bars)))
+    paths = paths[np.abs(np.diff(paths, prepend=0)).max(axis=1) <= (max_step or 4)]
+    # The level of volatility moves a little in the course of the day, which no plan can know.
+    assert worth(planner.play(day).lots[:-1]) == pytest.approx(worth(paths).max(), rel=0.01, abs=0.05)
+
+
+@pytest.mark.parametrize("limits", [Limits(1, 10), Limits(4, 60), Limits(0, 0, 1), Limits(3, 20, 2)])
+def test_limits_are_kept_and_planned_around(bars, limits):
+    training, test = halves(Market(bars, spread_pips=0.3))
+    planner = trained(training, limits=limits)
+    plan = planner.play(test)
+    for first, last in test.episodes:
+        steps = np.diff(plan.lots[first:last], prepend=0)
+        assert np.abs(steps).max() <= (limits.max_step or 10)
+        assert not limits.window or np.convolve(steps != 0, np.ones(limits.window)).max() <= limits.max_changes
+    assert plan.blocked > 0
+
+    held, changes, cut = 0, [], np.zeros(len(test.tape))  # the free plan, cut down to the limits
+    for bar, wanted in enumerate(trained(training).play(test).lots):
+        held, changes = (0, []) if bar in test.episodes[:, 0] else (held, changes)
+        if wanted != held and (
+            not limits.window or sum(bar - at < limits.window for at in changes) < limits.max_changes
+        ):
+            held, changes = (
+                held + np.clip(wanted - held, -(limits.max_step or 10), limits.max_step or 10),
+                [*changes, bar],
+            )
+        cut[bar] = held
+    drift = planner.forecast.predict(test, [1])[1].to_numpy()
+    risk = (
+        planner.risk_aversion * planner.forecast.variance(test).to_numpy() / (96**0.5 * planner.forecast.level / 0.01)
+    )
+    planned, blind = (x @ drift - x**2 @ risk - np.abs(np.diff(x)).sum() * 0.15 for x in (plan.lots / 5, cut / 5))
+    assert planned > blind
+
+
+def test_no_changes_allowed_means_no_trades(bars):
+    training, test = halves(Market(bars))
+    assert not trained(training, limits=Limits(0, 60)).play(test).lots.any()
+
+
+def test_later_bars_and_spreads_change_no_decision(bars):
+    rng = np.random.default_rng(0)
+    bars = bars.assign(spread=rng.uniform(0.002, 0.01, len(bars)))
+    training, test = halves(Market(bars))
+    planner, cut = trained(training), len(test.tape) // 2
+    changed = bars.copy()
+    later = Market(bars).times > test.times[cut]
+    changed.loc[later, ["open", "high", "low", "close", "spread"]] *= 1.05
+    changed = changed[~later | (rng.random(len(bars)) < 0.7)]
+    before, after = (planner.play(market).lots[: cut + 1] for market in (test, halves(Market(changed))[1]))
+    assert before.any()
+    assert before.tolist() == after.tolist()
+
+
+def test_it_stays_out_where_the_files_own_spread_is_wide():
+    bars = faint_bars(
+        200, [FaintEdge(sharpe=10, at=at, zone="America/New_York") for at in ("05:00", "11:00")], timeframe="15min"
+    )
+    hour = bars.index.tz_convert("America/New_York").hour
+    bars["spread"] = np.where((hour >= 8) & (hour < 15), 0.2, 0.003)
+    bars[["open", "high", "low", "close"]] -= bars[["spread"]].to_numpy() / 2
+    market = Market(bars)
+    trades = np.diff(trained(market).play(market).lots, prepend=0) != 0
+    assert (trades & (hour == 4)).sum() > 150
+    assert not trades[:-1][market.tape["spread"][1:] > 0.1].any()
+
+
+@pytest.mark.parametrize(("long", "short", "side"), [(4, -5, 1), (-5, 4, -1), (-1, -1, 0)])
+def test_it_holds_for_the_swap(long, short, side):
+    market = Market(faint_bars(200, timeframe="4h"), swap_long_pips=long, swap_short_pips=short)
+    lots = trained(market).play(market).lots
+    assert np.sign(np.median(lots)) == side
+    assert (lots * side >= 0).all()
+
+
+@pytest.mark.parametrize(
+    "rules", [{"action_mode": "order"}, {"stop_loss_pips": 5}, {"episode_days": 3}, {"max_lots": 200, "lot_size": 25}]
+)
+def test_it_earns_under_other_rules(bars, rules):
+    plain, other = (halves(Market(bars, spread_pips=0.3, **each)) for each in ({}, rules))
+    earned = [profits(test, trained(training).play(test).lots).sum() for training, test in (plain, other)]
+    assert earned[1] > 0.5 * earned[0] > 0
