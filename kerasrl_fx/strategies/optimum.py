@@ -1,8 +1,8 @@
 """The best policy on a market with a planted edge, from the MDP solver.
 
-A state is the signal (the drift on a fine grid, or the phase of the daily wave), the position and,
-under a minimum hold, the bars left to wait. Profit and costs are linear in the position, so full
-long, flat and full short are all that the best policy needs.
+A state is the signal (the drift on a fine grid, or the phase of the daily wave) and the position.
+Profit and costs are linear in the position, so full long, flat and full short are all that the
+best policy needs.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from scipy import sparse, special
 from kerasrl_fx.data import clock
 from kerasrl_fx.data.synthetic import NOISE_PIPS, Edge
 from kerasrl_fx.market.market import Market
-from kerasrl_fx.mdp import MDP
+from kerasrl_fx.mdp import solve_switching
 from kerasrl_fx.strategies.base import Count, Entry, Play, Recipe, State
 from kerasrl_fx.strategies.baselines import Yardstick
 
@@ -42,13 +42,7 @@ def best_policy(edge: Edge, cost: float, hold: int = 1) -> tuple[np.ndarray, np.
     short, flat and long. After a change, the next comes `hold` bars later at the earliest.
     """
     drifts, chain = _signal_chain(edge)
-    position, wait, wanted = (each.ravel() for each in np.meshgrid(range(3), range(hold), range(3), indexing="ij"))
-    taken = np.where(wait > 0, position, wanted)
-    following = taken * hold + np.where(taken != position, hold - 1, np.maximum(wait - 1, 0))
-    account = sparse.csr_array((np.ones(len(taken)), (np.arange(len(taken)), following)), shape=(len(taken), 3 * hold))
-    rewards = drifts[:, None] * _SIDES[taken] - cost * np.abs(taken - position)
-    _, policy = MDP(sparse.kron(chain, account), rewards.reshape(-1, 3), _DISCOUNT).value_iteration(tolerance=1e-2)
-    return drifts, policy.reshape(len(drifts), 3, hold)[:, :, 0]
+    return drifts, solve_switching(chain, drifts[:, None] * _SIDES, cost, _DISCOUNT, hold, tolerance=1e-2)
 
 
 def planted_edge(market: Market) -> Edge | None:
