@@ -128,15 +128,15 @@ class FaintEdge:
         checks.one_of("edge", self.kind, ("time_of_day", "weekday", "month_turn", "trend", "reversion", "feature"))
         checks.number("sharpe", self.sharpe, -100, 100)
         checks.number("weekday", self.weekday, 0, 4)
-        checks.whole("minutes", self.minutes)
+        checks.whole("minutes", self.minutes, high=BARS_A_DAY)
         checks.whole("span", self.span)
 
     def schedule(self, times: np.ndarray, size: int) -> np.ndarray:
         """The share of each bar during which a calendar edge is on."""
         if self.kind == "time_of_day":
-            since = _since(times, self.at, self.zone)
-            ends = (np.stack([since, since + size]) / clock.MINUTE).clip(0, self.minutes)
-            return np.asarray((ends[1] - ends[0]) * clock.MINUTE / size)
+            since = _since(times, self.at, self.zone) + np.array([[-clock.DAY], [0], [clock.DAY]])
+            starts, ends = np.clip([since, since + size], 0, self.minutes * clock.MINUTE)
+            return np.asarray((ends - starts).sum(axis=0) / size)
         days = clock.trading_days(clock.market_time(times)).astype("M8[D]")
         if self.kind == "weekday":
             return np.asarray((days.astype(np.int64) + 3) % 7 == self.weekday, float)
