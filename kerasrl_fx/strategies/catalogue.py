@@ -2,12 +2,13 @@
 
 from typing import get_type_hints
 
-from kerasrl_fx.strategies import baselines, optimum, outside, rules
+from kerasrl_fx.strategies import baselines, optimum, outside, planner, rules
 from kerasrl_fx.strategies.agents.entries import AGENTS
 from kerasrl_fx.strategies.base import Entry
 
 ENTRIES: dict[str, Entry] = {
     **AGENTS,
+    "planner": planner.PLANNER,
     **rules.RULES,
     "outside": outside.OUTSIDE,
     **baselines.BASELINES,
@@ -29,4 +30,5 @@ DEFAULT_STRATEGIES = (
     "ddpg",
     "ddpg+limited",
     "ddpg+counterfactual+validated",
+    "planner",
 )

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from kerasrl_fx.forecast.planning import Limits
 from kerasrl_fx.storage import storable
-from kerasrl_fx.strategies.base import Count, Part, Range, Share, Whole
+from kerasrl_fx.strategies.base import Count, Part, Range, Recipe, Share, Whole
 
 
 @storable("limited")
@@ -23,7 +24,9 @@ class Stepped:
 
 @dataclass(frozen=True)
 class Validated:
-    holdout_share: Share = 0.2
+    """Every training day is held out in turn. A `holdout_share` holds out the last ones only, to pick a checkpoint."""
+
+    holdout_share: Share = 0.0
     checkpoints: Count = 5
     significance: Share = 0.05
 
@@ -31,3 +34,10 @@ class Validated:
 LIMITED = Part("limited", Limited, {"max_changes": Range(1, 8), "change_window": Range(10, 240, log=True)})
 STEPPED = Part("stepped", Stepped)
 VALIDATED = Part("validated", Validated)
+
+
+def limits_of(recipe: Recipe) -> Limits:
+    """The recipe's +limited and +stepped, for a planner."""
+    limited = recipe.settings(Limited) if "limited" in recipe.parts else Limited(0, 0)
+    max_step = recipe.settings(Stepped).max_step_lots if "stepped" in recipe.parts else None
+    return Limits(limited.max_changes, limited.change_window, max_step)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from rl.callbacks import Callback
@@ -12,10 +12,11 @@ from kerasrl_fx.compat.keras_rl import seeded_weights
 from kerasrl_fx.compat.startup import release_memory
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.market.vector import FXVectorEnv
+from kerasrl_fx.strategies import gate
 from kerasrl_fx.strategies.agents.kit import Built, Kit
 from kerasrl_fx.strategies.agents.player import AgentPlayer
 from kerasrl_fx.strategies.agents.settings import Network
-from kerasrl_fx.strategies.agents.validation import Validation
+from kerasrl_fx.strategies.agents.validation import StandAside, Validation
 from kerasrl_fx.strategies.base import Player, Recipe, Training
 from kerasrl_fx.strategies.parts import Validated
 
@@ -31,17 +32,32 @@ class Trainer:
 
     def train(self, markets: Sequence[Market], seed: int) -> list[Player]:
         """One agent, as a player for each of the markets."""
-        (market,), validation = markets, None
+        (market,), checked = markets, Training()
         if "validated" in self.recipe.parts:
-            gate, dates, steps = self.recipe.settings(Validated), market.dates, self.recipe.settings(Network).steps
-            split = len(dates) - max(1, round(gate.holdout_share * len(dates)))
-            if split < 1:
-                raise ValueError(f"+validated needs days to train on and days to hold out, but has {len(dates)}.")
-            market, held_out = market.between(dates[0], dates[split - 1]), market.between(dates[split], dates[-1])
-            validation = Validation(held_out, max(1, steps // gate.checkpoints), gate.significance)
-        agent, curve = self.fit(market, seed, [validation] if validation else [])
-        agent.attachments["training"] = Training(curve, validation.stood_aside if validation else None)
+            if self.recipe.settings(Validated).holdout_share:
+                return [self._with_checkpoints(market, seed)]
+            checked = gate.by_halves(
+                self.recipe, markets, lambda half, seen: replace(self, recipe=half).train(seen, seed)
+            )
+        agent, curve = self.fit(market, seed)
+        if checked.stood_aside:
+            agent.test_policy = StandAside(agent.test_policy)
+        agent.attachments["training"] = replace(checked, curve=curve)
         return [AgentPlayer(agent)]
+
+    def _with_checkpoints(self, market: Market, seed: int) -> Player:
+        """The checkpoint that does best on the last days, which it does not train on."""
+        own, dates, steps = self.recipe.settings(Validated), market.dates, self.recipe.settings(Network).steps
+        split = len(dates) - max(1, round(own.holdout_share * len(dates)))
+        if split < 1:
+            raise ValueError(f"+validated needs days to train on and days to hold out, but has {len(dates)}.")
+        validation = Validation(
+            market.between(dates[split], dates[-1]), max(1, steps // own.checkpoints), own.significance
+        )
+        agent, curve = self.fit(market.between(dates[0], dates[split - 1]), seed, [validation])
+        seen, needed = (gate.as_sharpe(t, len(dates) - split) for t in (validation.t_statistic, validation.t_needed))
+        agent.attachments["training"] = Training(curve, validation.stood_aside, seen, needed)
+        return AgentPlayer(agent)
 
     def fit(self, market: Market, seed: int, callbacks: Sequence[Callback] = ()) -> tuple[Agent, list[float]]:
         """A new agent trained on all of `market`, and its learning curve."""

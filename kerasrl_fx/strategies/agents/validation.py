@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from rl.policy import Policy
-from scipy import special
 
 from kerasrl_fx import checks
 from kerasrl_fx.agents.callbacks import Evaluation
@@ -15,6 +14,7 @@ from kerasrl_fx.market.statement import profits
 from kerasrl_fx.storage import Stored, storable
 from kerasrl_fx.strategies.agents.player import AgentPlayer
 from kerasrl_fx.strategies.agents.unwrapping import market_behind
+from kerasrl_fx.strategies.gate import t_needed
 
 _PIECES, _SHORTEST_PIECE = 24, 100
 
@@ -74,8 +74,8 @@ class Validation(Evaluation):
             self.evaluate()
         super().on_train_end(logs)
         self.t_statistic = self.t_statistics[self.best_step] if self.best_step is not None else 0.0
-        chance = special.stdtr(self._nb_bars - 1, -self.t_statistic) * len(self.scores)
-        self.stood_aside = not (self.t_statistic > 0 and chance <= self.significance)
+        self.t_needed = t_needed(self.significance / len(self.scores), self._nb_bars)
+        self.stood_aside = not self.t_statistic > self.t_needed
         if self.stood_aside:
             self.model.test_policy = StandAside(self.model.test_policy)
 

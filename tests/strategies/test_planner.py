@@ -1,0 +1,124 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import kerasrl_fx
+from kerasrl_fx import Dip, FaintEdge, Strategy, Trader, faint_bars
+from kerasrl_fx.market.market import Market
+from kerasrl_fx.strategies import gate
+from kerasrl_fx.strategies.base import Entry, Play, Recipe
+
+EDGES = [FaintEdge(sharpe=8, minutes=60), FaintEdge("reversion", 8, span=6), FaintEdge("feature", 8, span=20)]
+
+
+def test_it_takes_nearly_all_of_a_strong_edge():
+    held = Strategy("planner+limited", settings={"max_changes": 1, "change_window": 30})
+    results = kerasrl_fx.run(
+        strategies=["planner", "planner+validated", held],
+        edge="reversion",
+        train_days=10,
+        test_days=20,
+        folds=1,
+        progress=False,
+    )
+    shares = results.table["share_of_optimum"]
+    assert 0.9 < shares["planner"] == shares["planner+validated"] < 1.05
+    assert 0.75 < shares[held.name] < 1.15
+
+
+@pytest.mark.parametrize(
+    ("strategy", "timeframe", "options"),
+    [
+        ("planner+limited", "1h", {"features": ["feature"], "stop_loss_pips": 30}),
+        ("planner", "1h", {"episode_days": 3, "action_mode": "order", "swap_long_pips": 2.0}),
+        ("planner+limited+stepped", "4h", {"swap_short_pips": "swap"}),
+        ("planner", "1d", {"features": ["feature"]}),
+    ],
+)
+def test_a_saved_trader_matches_the_backtest(strategy, timeframe, options, tmp_path):
+    bars, rng = faint_bars(500, EDGES, timeframe=timeframe), np.random.default_rng(0)
+    bars = bars.assign(spread=rng.uniform(0.002, 0.006, len(bars)), swap=rng.normal(0, 1, len(bars)))
+    market = Market(bars)
+    first_day = market.dates[-{"1h": 6, "4h": 25, "1d": 100}[timeframe]]
+    kerasrl_fx.train(bars, strategy, to_day=str(first_day - 1), out=tmp_path / "planner", **options)
+    backtest = kerasrl_fx.backtest(tmp_path / "planner", bars, from_day=str(first_day))
+    start = bars.index.get_loc(backtest.market.bars.index[-len(backtest.market.tape)])
+    trader, targets = Trader(tmp_path / "planner", bars.iloc[:start]), []
+    for count, (_, bar) in enumerate(bars.iloc[start : start + len(backtest.market.tape) - 1].iterrows()):
+        targets.append(trader.step(bar))
+        if count == 50:
+            trader.save(tmp_path / "trader")
+            trader = Trader(tmp_path / "trader")
+    orders = backtest.ledger[backtest.ledger["reason"] == "order"]
+    decided = bars.index.get_indexer(orders["time"]) - 1 - start
+    assert len(orders) > 8
+    assert np.array(targets)[decided].tolist() == orders["position"].tolist()
+    assert trader.account.position == backtest.history["position"].iloc[-2]
+
+
+def test_limits_hold_from_fold_to_fold():
+    limited = Strategy("planner+limited+stepped", settings={"max_changes": 2, "change_window": 9, "max_step_lots": 2})
+    bars = faint_bars(400, EDGES[1:2], timeframe="4h")
+    trades = kerasrl_fx.run(bars, [limited], train_days=300, test_days=3, folds=30, progress=False).trades
+    orders = trades[(trades["strategy"] == limited.name) & (trades["reason"] == "order")]
+    at = bars.index.get_indexer(orders["time"])
+    assert len(at) > 30
+    assert (at[2:] - at[:-2]).min() >= 9
+    assert orders["units"].abs().max() <= 2000
+
+
+def test_the_gate_passes_an_edge_and_says_what_it_saw():
+    options = {"train_days": 780, "test_days": 20, "folds": 1, "spread_pips": 0.3, "progress": False}
+    edge, dips = (
+        kerasrl_fx.run(faint_bars(800, timeframe="15min", **planted), ["planner", "planner+validated"], **options)
+        for planted in ({"edges": [FaintEdge("trend", 3)]}, {"dips": [Dip(3)]})
+    )
+    assert edge.daily["planner+validated"].equals(edge.daily["planner"])
+    (passed,), (refused,) = (each.strategies["planner+validated"]["fold_notes"] for each in (edge, dips))
+    assert passed["evidence"] == pytest.approx(2.5, abs=1.2)
+    assert passed["needed"] == pytest.approx(0.84 / 3**0.5, abs=0.01)
+    assert refused["stood_aside"]
+    assert not dips.daily["planner"].any()
+
+
+class ByHour:
+    """Learns the sign of each hour's mean move, and so fits noise."""
+
+    def __init__(self, market):
+        self.signs = np.sign(np.bincount(self.hours(market)[:-1], np.diff(market.tape["close"]), 24))
+
+    def hours(self, market):
+        return market.times // 3600_000_000_000 % 24
+
+    def play(self, market):
+        return Play(5 * self.signs[self.hours(market)])
+
+
+def test_halves_pass_a_learner_of_noise_as_seldom_as_promised():
+    def passes(seed, edges):
+        market = Market(faint_bars(60, edges, timeframe="1h", seed=seed), spread_pips=0)
+        recipe = Recipe("by hour", Entry(None), frozenset({"validated"}), {"significance": 0.1})
+        return not gate.by_halves(recipe, [market], lambda _, seen: [ByHour(*seen)]).stood_aside
+
+    assert np.mean([passes(seed, []) for seed in range(150)]) <= 0.14
+    assert all(passes(seed, [FaintEdge(sharpe=25, minutes=600, at="06:00")]) for seed in range(5))
+
+
+def test_pooled_pairs_share_one_gate():
+    pairs = {}
+    for seed, pair in enumerate(["USDJPY", "EURJPY", "GBPJPY"]):
+        pairs[pair] = faint_bars(600 - 50 * seed, [FaintEdge("trend", 2.5, span=20)], timeframe="1h", seed=seed)
+        pairs[pair].attrs["pair"] = pair
+    kept = kerasrl_fx.train(pairs, "planner+validated", pooled=True, spread_pips=0.3)
+    assert kept.player.training.evidence > 2.5
+
+
+def test_it_needs_no_tensorflow():
+    script = (
+        "import sys, kerasrl_fx;"
+        "kerasrl_fx.run(strategies=['planner+limited+stepped+validated'], folds=1, progress=False);"
+        "assert 'tensorflow' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
