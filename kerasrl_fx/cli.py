@@ -171,7 +171,8 @@ def run(
 ) -> None:
     """Walk forward, and compare strategies with staying flat."""
     out = out or Path("runs", time.strftime("%Y-%m-%d-%H%M%S"))
-    strategies = [*(strategy or []), *(kerasrl_fx.Strategy.from_positions(each) for each in positions or [])]
+    strategies: list[str | kerasrl_fx.Strategy] = [*(strategy or [])]
+    strategies += [kerasrl_fx.Strategy.from_positions(each) for each in positions or []]
     _print_results(kerasrl_fx.run(files or None, strategies or None, out=out, **_given(preset=preset, **options)))
     print(f"\nThe report is {out / 'report.html'}, beside results.json and trades.csv.")
 
