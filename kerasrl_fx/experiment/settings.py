@@ -144,6 +144,11 @@ class Settings:
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"The strategy name {name!r} is used twice. Give each its own.")
+        learners = [each.entry for each in self.strategies if each.entry.refits]
+        if self.strategies and self.features is not None and not learners:
+            raise ValueError("No strategy in this run has a use for features: rules read the bars themselves.")
+        if self.strategies and self.reward and not any({"model", "train_agent"} & set(each.roles) for each in learners):
+            raise ValueError("No strategy in this run has a use for reward, which only agents learn from.")
         if self.walk.benchmark and self.benchmark is None:
             raise ValueError(f"The benchmark {self.walk.benchmark} has variants. Give it one value of each setting.")
 

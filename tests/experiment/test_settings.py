@@ -1,0 +1,137 @@
+"""Whatever the user sets is applied or refused, and a run's settings.toml repeats it."""
+
+import numpy as np
+import pytest
+from fx_helpers import cli
+from hypothesis import given
+from hypothesis import strategies as st
+
+import kerasrl_fx as fx
+from kerasrl_fx.experiment.folds import Walk
+from kerasrl_fx.experiment.plan import Plan, prepare
+from kerasrl_fx.experiment.settings import Settings
+
+BARS = fx.read_bars(fx.synthetic_bars(30), timeframe="30min")
+
+
+def weekdays(count):
+    return np.busday_offset("2015-01-05", np.arange(count))
+
+
+@given(st.integers(3, 6000), st.floats(0, 60))
+def test_default_folds_train_on_every_earlier_day_and_test_most(days, seconds):
+    dates = weekdays(days)
+    folds = Walk().fitted(dates, seconds).plan(dates)
+    tested = np.concatenate(
+        [dates[(dates >= np.datetime64(f.test_from)) & (dates <= np.datetime64(f.test_to))] for f in folds]
+    )
+    assert tested.tolist() == dates[-len(tested) :].tolist()
+    assert len(tested) >= 2 / 3 * days
+    assert 2 <= len(folds) <= 15
+    assert all(fold.train_from == "2015-01-05" and fold.train_to < fold.test_from for fold in folds)
+
+
+@pytest.mark.parametrize(
+    ("walk", "count", "first"),
+    [
+        ({"folds": 15}, 15, (650, 130)),
+        ({"test_days": 260}, 8, (650, 260)),
+        ({"train_days": 10, "test_days": 1, "folds": 6}, 6, (10, 1)),
+        ({"train_days": 500}, 15, (500, 140)),
+        ({"folds": 2, "test_days": 5}, 2, (2590, 5)),
+    ],
+)
+def test_what_is_left_open_fits_the_data(walk, count, first):
+    dates = weekdays(2600)
+    folds = Walk(**walk).fitted(dates, 0.1).plan(dates)
+    fold = folds[0]
+    lengths = np.busday_count([fold.train_from, fold.test_from], [fold.train_to, fold.test_to]) + 1
+    assert (len(folds), tuple(lengths)) == (count, first)
+
+
+@pytest.mark.parametrize("name", ["DQN+Limited", "dqn + limited", "limited+dqn"])
+def test_a_strategys_table_is_found_however_it_is_typed(name, tmp_path):
+    (tmp_path / "run.toml").write_text(f'[strategy."{name}"]\nmax_changes = 1')
+    settings = Settings.gather(strategies=["dqn", "dqn+limited"], config=tmp_path / "run.toml")
+    assert settings.strategies[1].recipe.values["max_changes"] == 1
+
+
+@pytest.mark.parametrize(
+    ("strategies", "options", "message"),
+    [
+        ("dqn", {"q_th": 0.1}, r"use for q_th, which is a setting of \+thresholded"),
+        ("ddpg", {"eps": 0.2}, "setting of dqn, sarsa"),
+        ("dqn+counterfactual", {"memory_limit": 99}, "use for memory_limit"),
+        (fx.Strategy("dqn", model=print), {"hidden": [8]}, "use for hidden"),
+        (fx.Strategy("a2c", settings={"batch_size": 8}), {}, "a2c has no use for the setting batch_size"),
+        ("ma-cross", {"reward": print}, "use for reward"),
+        ("ma-cross", {"features": ["close"]}, "use for features"),
+        ("dqn", {"edge": "reversion"}, "edge shapes the synthetic market"),
+        ("dqn", {"spread_pips": [1, 2]}, "Only a strategy's own settings can be swept"),
+        ("dqn", {"model": "mine"}, "--plugin"),
+        ("dqn+limited", {"action_mode": "order"}, "order-size"),
+        ("dqn", {"seeds": 1e9}, "seeds must be int <= 1000"),
+        ("dqn", {"hidden": [30000, 30000]}, "GB of memory.*Lower hidden"),
+        ("dqn", {"window_length": 1e5}, "GB of memory"),
+        ("dqn", {"num_envs": 1e8}, "num_envs may be at most"),
+        ("dqn+counterfactual", {"max_lots": 5000, "lot_size": 1}, "GB of memory.*max_lots"),
+        ("rsi", {"period": range(2, 2000)}, "1,998 variants"),
+    ],
+)
+def test_what_cannot_apply_is_refused(strategies, options, message):
+    with pytest.raises(ValueError, match=message):
+        Plan.of(*prepare(BARS, strategies, **options))
+
+
+def test_more_folds_than_a_synthetic_market_holds_are_refused():
+    with pytest.raises(ValueError, match="30,010 days"):
+        fx.run(folds=30_000)
+
+
+def test_settings_for_a_strategy_that_does_not_run_are_refused_unless_the_file_lists_it(tmp_path):
+    (tmp_path / "run.toml").write_text("[strategy.sarsa]\ngamma = 0.5")
+    with pytest.raises(ValueError, match=r"sarsa \(gamma\), which is not in this run"):
+        Settings.gather(config=tmp_path / "run.toml")
+    (tmp_path / "run.toml").write_text('strategies = ["dqn", "sarsa"]\n[strategy.sarsa]\ngamma = 0.5')
+    assert len(Settings.gather(strategies="dqn", config=tmp_path / "run.toml").strategies) == 1
+
+
+def test_a_sweep_makes_variants_of_the_strategies_that_use_it():
+    settings = Settings.gather(strategies=["dqn", "dqn+limited", "rsi"], max_changes=[1, 4], hidden=[[8], [8, 8]])
+    assert [each.strategy.name for each in settings.variants] == [
+        "dqn (hidden=8)",
+        "dqn (hidden=8x8)",
+        "dqn+limited (max_changes=1, hidden=8)",
+        "dqn+limited (max_changes=1, hidden=8x8)",
+        "dqn+limited (max_changes=4, hidden=8)",
+        "dqn+limited (max_changes=4, hidden=8x8)",
+        "rsi",
+    ]
+
+
+def test_variants_count_in_the_correction():
+    alone, swept = (fx.run(BARS, "momentum", lookback=values).table for values in (5, [5, 10, 20, 40]))
+    assert swept.loc["momentum (lookback=5)", "net_pnl"] == alone.loc["momentum", "net_pnl"]
+    assert swept.loc["momentum (lookback=5)", "detectable_sharpe"] > alone.loc["momentum", "detectable_sharpe"]
+
+
+PLUGIN = """
+import pathlib, numpy as np
+pathlib.Path("ran").touch()
+def fade(bars):
+    return -np.sign(bars["close"].diff())
+"""
+
+
+def test_the_command_line_repeats_a_sweep_with_a_plugin_and_a_column(tmp_path):
+    BARS.assign(mood=np.sign(BARS["close"].diff(3)).fillna(0)).to_csv(tmp_path / "USDJPY.csv")
+    (tmp_path / "mine.py").write_text(PLUGIN)
+    flags = ["--strategy", "fade+limited", "--positions", "mood", "--set", "max_changes=1,4", "--benchmark", "mood"]
+    first = cli("run", "USDJPY.csv", *flags, "--plugin", "mine.py", "--out", "a", cwd=tmp_path)
+    assert "fade+limited (max_changes=4)" in first.stdout, first.stderr
+    (tmp_path / "ran").unlink()
+    refused = cli("run", "--config", "a/settings.toml", "--out", "b", cwd=tmp_path)
+    assert "'fade'" in refused.stderr
+    assert not (tmp_path / "ran").exists()
+    cli("run", "--config", "a/settings.toml", "--plugin", "mine.py", "--out", "b", cwd=tmp_path)
+    assert (tmp_path / "a/results.json").read_bytes() == (tmp_path / "b/results.json").read_bytes()
