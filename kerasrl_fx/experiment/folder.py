@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -21,11 +22,11 @@ _OURS = ("results.json", "trades.csv", "history.parquet", "report.html", "settin
 
 
 class RunFolder:
-    """`search` is what else tells one search from another."""
+    """`more` is what else tells one run from another."""
 
-    def __init__(self, path: PathLike, plan: Plan, search: Stored | None = None) -> None:
+    def __init__(self, path: PathLike, plan: Plan, **more: Mapping[str, object]) -> None:
         self.path, self._plan = Path(path), plan
-        self._identity = identity.identity(plan) | ({"search": search} if search else {})
+        self._identity = identity.identity(plan) | more
         self.from_another_release = False
         if (self.path / "run.json").exists():
             marker = read_document(self.path / "run.json")

@@ -79,7 +79,7 @@ def tune(
     settings, basket = prepare(bars, strategy, search_folds, default_strategies=[MAIN_STRATEGY], **options)
     chosen, workers = settings.only_strategy("tune"), Workers(jobs, dask)
     final, search = _plans(settings, basket, search_folds)
-    folder = RunFolder(out, final, {"folds": search_folds})
+    folder = RunFolder(out, final, search={"folds": search_folds})
     file = folder.path / "trials.json"
     finished: list[Stored] = read_document(file)["trials"] if file.exists() else []
     if len(finished) < trials and (folder.path / "final").exists():

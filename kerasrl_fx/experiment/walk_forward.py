@@ -1,9 +1,11 @@
 """`run`: train on some days, test on the next, move on, and compare the strategies."""
 
+import zlib
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
@@ -40,21 +42,18 @@ def run(
 
 
 def carry_out(plan: Plan, out: PathLike | None, workers: Workers, progress: bool) -> Results:
-    folder = None if out is None else RunFolder(out, plan)
     own = [each.strategy for each in plan.settings.variants]
     # Rules go first: one that looks ahead must stop the run before anything is trained or written.
     quick = [chain for each in plan.strategies if not each.entry.seconds for chain in plan.chains(each)]
     done = {each.key: each for outcome in workers.work_all(quick, plan.basket) for each in outcome}
     chains = [chain for each in own if each.entry.seconds for chain in plan.chains(each)]
     total = sum(map(len, chains))
+    folder = None if out is None else RunFolder(out, plan, rules=_digests(own, done))
     if folder:
         for strategy in own:
-            _check_stored(strategy, plan, folder, done)
+            _check_stored(strategy, plan, folder)
         folder.claim()
         write_text(folder.path / "settings.toml", as_toml(plan.tables))
-        for key in done:
-            if key.strategy in {each.name for each in own if each.code}:
-                folder.put(done[key])
         for chain in chains:
             done |= {each.key: each for _, stored in _take_stored(chain, folder) for each in stored}
     for outcome in _with_progress([chain for chain in chains if chain], total, plan, workers, progress):
@@ -68,6 +67,12 @@ def carry_out(plan: Plan, out: PathLike | None, workers: Workers, progress: bool
     return results
 
 
+def _digests(strategies: list[Strategy], done: dict[Key, Done]) -> dict[str, str]:
+    """Rules are too quick to be stored, so a folder knows them by what they decide."""
+    lots = {each.name: [done[key].lots for key in done if key.strategy == each.name] for each in strategies}
+    return {name: f"deciding as {zlib.crc32(np.concatenate(each).data):08x}" for name, each in lots.items() if each}
+
+
 def _take_stored(chain: Chain, folder: RunFolder) -> Iterator[tuple[Job, list[Done]]]:
     """Takes the jobs that the folder has finished off the front of the chain."""
     while chain and len(stored := [each for key in chain[0].keys if (each := folder.get(key))]) == len(chain[0].keys):
@@ -78,19 +83,15 @@ def _take_stored(chain: Chain, folder: RunFolder) -> Iterator[tuple[Job, list[Do
             chain[0] = chain[0].after(stored)
 
 
-def _check_stored(strategy: Strategy, plan: Plan, folder: RunFolder, done: dict[Key, Done]) -> None:
+def _check_stored(strategy: Strategy, plan: Plan, folder: RunFolder) -> None:
     """Code can change in ways that nobody can read off it, so its latest stored fold is run again and compared."""
     if not (strategy.code or plan.settings.reward or folder.from_another_release):
         return
     stored = [each for chain in plan.chains(strategy) for each in _take_stored(chain, folder)]
     if not stored:
         return
-    if strategy.entry.seconds:
-        job, before = max(stored, key=lambda each: each[0].fold.test_from)
-        (now,) = Workers(1).work_all([deque([job])], plan.basket)
-    else:
-        before = [each for _, outcome in stored for each in outcome]
-        now = [done[each.key] for each in before]
+    job, before = max(stored, key=lambda each: each[0].fold.test_from)
+    (now,) = Workers(1).work_all([deque([job])], plan.basket)
     if not all(map(Done.agrees_with, before, now)):
         if folder.is_finished:
             cause = "this release" if folder.from_another_release else "its code"
