@@ -182,7 +182,7 @@ class Planner:
             max_step=int(max_step),
             max_changes=min(self.limits.max_changes, self.limits.window + 1),
             window=self.limits.window,
-            closes=rules.close_at_end,
+            closes=rules.close_at_end or rules.episode_days == "all",
             **self._manners(edges),
         )
 

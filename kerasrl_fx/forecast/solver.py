@@ -43,7 +43,7 @@ class Problem(NamedTuple):
     max_changes: int
     window: int  # zero without a limit on changes
     toll: float  # what a change must gain to be worth one of the few allowed
-    closes: bool  # whether an episode's end closes the position
+    closes: bool  # whether the position must be closed at the end of the plan
 
 
 @numba.njit(cache=True, error_model="numpy")
