@@ -72,11 +72,13 @@ def to_utc(local: np.ndarray, clock: str) -> np.ndarray:
     return _by_the_hour(local, convert)
 
 
+def local_time(utc: np.ndarray, zone: str) -> np.ndarray:
+    return _by_the_hour(utc, lambda times: nanoseconds(index_of(times).tz_convert(zone).tz_localize(None)))
+
+
 def market_time(utc: np.ndarray) -> np.ndarray:
     """New York plus seven hours: the clock on which each trading day starts at midnight."""
-    return _by_the_hour(
-        utc, lambda times: nanoseconds(index_of(times).tz_convert(NEW_YORK).tz_localize(None)) + 7 * HOUR
-    )
+    return local_time(utc, NEW_YORK) + 7 * HOUR
 
 
 def market_time_at(utc: int) -> int:

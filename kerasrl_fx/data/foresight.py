@@ -44,7 +44,8 @@ class Foresight:
             return
         moves = _clipped(np.diff(self.close, prepend=self.close[0]))
         market = clock.market_time(times)
-        surprises = _less_the_past(_less_the_clock(moves, (market, times), self.bar_size), bars)
+        clocks = market, times, clock.local_time(times, "Europe/London")
+        surprises = _less_the_past(_less_the_clock(moves, clocks, self.bar_size), bars)
         if self.bar_size <= clock.HOUR:  # bids dip around rollover, as the clock and the spread foretell
             counts = (market + clock.HOUR) % clock.DAY >= 3 * clock.HOUR
             moves, surprises = moves * counts, surprises * counts
@@ -161,13 +162,16 @@ def _clipped(moves: np.ndarray) -> np.ndarray:
 
 
 def _less_the_clock(moves: np.ndarray, clocks: tuple[np.ndarray, ...], bar_size: int) -> np.ndarray:
-    """Without the waves over the day that stand out from the noise."""
+    """Without the spikes and the waves over the day that stand out from the noise."""
     if bar_size >= clock.DAY:
         return np.asarray(moves - moves.mean())
     slots = min(clock.DAY // bar_size, 1440)
     for local in clocks:
         slot = local % clock.DAY // -(-clock.DAY // slots)
-        waves = np.fft.rfft(np.bincount(slot, moves, slots))
+        sums = np.bincount(slot, moves, slots)
+        if (spikes := sums**2 > 9 * np.bincount(slot, moves**2, slots)).any():
+            moves = moves - (spikes * sums / np.maximum(np.bincount(slot, minlength=slots), 1)).take(slot)
+        waves = np.fft.rfft(sums * ~spikes)
         waves[np.abs(waves) ** 2 < 12 * (moves @ moves)] = 0
         if waves.any():
             moves = moves - (np.fft.irfft(waves, slots) * slots / len(moves)).take(slot)
