@@ -1,8 +1,10 @@
 """Turns the folds' decisions into statements over all the test days, and adds those up over seeds and pairs."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,10 +12,15 @@ import pandas as pd
 from kerasrl_fx.experiment.basket import Leg
 from kerasrl_fx.experiment.jobs import Done, Key, fold_market
 from kerasrl_fx.experiment.plan import Plan
+from kerasrl_fx.forecast.dips import widening
+from kerasrl_fx.market import broker
+from kerasrl_fx.market.market import Market
 from kerasrl_fx.market.statement import Statement, max_drawdown, sharpe
+from kerasrl_fx.reporting.statistics import MIN_DAYS
 from kerasrl_fx.reporting.summary import Fold
 from kerasrl_fx.strategies.strategy import Strategy
 
+_Statement = TypeVar("_Statement", bound=Statement)
 _SUMMED = ("net_pnl", "realised_pnl", "costs", "spread_cost", "swap", "trades", "capital")
 
 
@@ -22,6 +29,7 @@ class PairDays:
 
     def __init__(self, leg: Leg, folds: Sequence[Fold]) -> None:
         self.market = leg.traded.between(folds[0].test_from, folds[-1].test_to)
+        self._plain = leg.market.between(folds[0].test_from, folds[-1].test_to)
         self._rate = leg.rate(self.market)
         self._places: dict[Fold, tuple[int, np.ndarray] | None] = {}
         self._first_day = folds[0].test_from
@@ -38,13 +46,28 @@ class PairDays:
             return None
         spans = np.concatenate(episodes)
         spans = np.array([[spans[0, 0], spans[-1, 1]]]) if self.market.is_one_episode else spans
-        return Statement(self.market.replace(episodes=spans), lots, rate=self._rate)
+        statement = Statement(self.market.replace(episodes=spans), lots, rate=self._rate)
+        return with_its_dips_priced(statement, self._plain)
 
     def _place(self, fold: Fold) -> tuple[int, np.ndarray] | None:
         if fold not in self._places:
             part = fold_market(self.market, fold, fold.test_from == self._first_day)
             self._places[fold] = (int(self.market.times.searchsorted(part.times[0])), part.episodes) if part else None
         return self._places[fold]
+
+
+def with_its_dips_priced(statement: _Statement, plain: Market) -> _Statement:
+    """A profit that could pass for an edge is suspected of buying dips too shallow for a search of the whole day.
+
+    `plain` is the statement's market before any dips were priced.
+    """
+    record, market = statement.record, statement.market
+    if len(market.spans) < MIN_DAYS or record.pnl.sum() <= 1.5 * np.linalg.norm(record.swing):
+        return statement
+    orders = record.fills[record.fills["reason"] == broker.ORDER]
+    bought = np.bincount(orders["bar"], orders["units"].clip(0), len(market.tape))
+    extra = (plain.tape["spread"] + widening(plain, bought) - market.tape["spread"]).clip(0)
+    return dataclasses.replace(statement, market=market.widened(extra)) if extra.any() else statement
 
 
 @dataclass

@@ -12,6 +12,7 @@ from kerasrl_fx.data.readers.reader import Source
 from kerasrl_fx.experiment.contenders import Sources
 from kerasrl_fx.experiment.plugin import Plugin
 from kerasrl_fx.experiment.settings import day, listed
+from kerasrl_fx.experiment.settlement import with_its_dips_priced
 from kerasrl_fx.forecast.dips import widening
 from kerasrl_fx.market.market import Day, Market
 from kerasrl_fx.market.statement import Statement
@@ -102,9 +103,8 @@ def backtest(
         own_code = not attached
         brings_its_own = "setup" in attached and not isinstance(bars, Market)
         whole = attached["setup"].market(bars, **options) if brings_its_own else Market.of(bars, **options)
-    market = whole.widened(widening(whole))
-    if from_day or to_day:
-        market = market.between(day(from_day or market.dates[0]), day(to_day or market.dates[-1]))
+    days = day(from_day or whole.dates[0]), day(to_day or whole.dates[-1])
+    market = whole.widened(widening(whole)).between(*days)
     setup: Setup | None = attached.get("setup") if attached.get("learned", True) else None
     seen = seen_days([*attached.get("covered", []), *([setup.covers] if setup else [])], market)
     if seen and setup:
@@ -113,4 +113,5 @@ def backtest(
             f"The bars overlap the agent's training days ({first} to {last}), so this would be no test. "
             f"Pass from_day={str(last + 1)!r} (--from {last + 1}), or use later bars."
         )
-    return Backtest(market, player.play(market).lots, in_sample=bool(seen), own_code=own_code)
+    tested = Backtest(market, player.play(market).lots, in_sample=bool(seen), own_code=own_code)
+    return with_its_dips_priced(tested, whole.between(*days))

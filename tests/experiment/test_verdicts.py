@@ -94,3 +94,23 @@ def test_2016s_take_profits_are_no_edge(real_data):
     files = [real_data / f"minutes/HISTDATA_COM_MT_USDJPY_M1{year}.zip" for year in (2015, 2016)]
     days = {"folds": 20, "train_days": 10, "to_day": "2016-01-18"}
     assert not fx.run(files, "flat", timeframe="1d", take_profit_pips=5, **days).table["has_edge"].any()
+
+
+def buys_at_noon(bars):
+    return ((bars.index.hour == 11) & (bars.index.minute == 55)) * 1.0
+
+
+@pytest.mark.parametrize(("days", "pips"), [(80, 1.5), (500, 0.8), (500, 3)])
+def test_buying_a_dip_of_the_bid_is_no_edge(days, pips):
+    rule, claimed = fx.Strategy.from_positions(buys_at_noon), 0
+    for seed in range(4):
+        bars = fx.faint_bars(days, timeframe="5min", dips=[fx.Dip(pips, "12:00", 5, "UTC")], seed=seed)
+        claimed += fx.backtest(rule, bars, spread_pips=0.1).has_edge
+    assert claimed + fx.run(bars, rule, spread_pips=0.1).table["has_edge"].sum() == 0
+
+
+def test_selling_a_peak_is_one():
+    bars = fx.faint_bars(500, timeframe="5min", dips=[fx.Dip(3, "12:00", 5, "UTC")])
+    mirrored = (220 - bars[["open", "low", "high", "close"]]).set_axis(["open", "high", "low", "close"], axis=1)
+    mirrored.attrs = bars.attrs
+    assert fx.backtest(fx.Strategy.from_positions(lambda bars: -buys_at_noon(bars)), mirrored, spread_pips=0.1).has_edge
