@@ -1,0 +1,87 @@
+"""How often a verdict claims an edge, through the real broker and `backtest`, on markets with fat tails and moving
+volatility. Costs are zero, so that the true mean is zero too: the hardest case.
+
+    python benchmarks/verdicts.py [RUNS]
+
+"Power" is on a planted trend, beside a plain t-test on the same daily profits, which is never less willing to claim an
+edge than the test of release 0.1.0.
+"""
+
+import json
+import sys
+
+import numpy as np
+from scipy import stats
+
+import kerasrl_fx as fx
+from kerasrl_fx.market.market import Market
+from kerasrl_fx.trading.backtest import Backtest
+
+FREE = {"spread_pips": 0, "leverage": np.inf}
+
+
+def always_long(market, rng):
+    return np.full(len(market.tape), 5)
+
+
+def at_random(market, rng):
+    return rng.integers(-5, 6, len(market.tape))
+
+
+def rarely(market, rng):
+    return 5 * (rng.random(len(market.tape)) < 0.01)
+
+
+def until_ahead(pips):
+    def decide(market, rng):
+        lots = np.zeros(len(market.tape))
+        for first, last in market.episodes:
+            ahead = market.tape["close"][first + 1 : last] - market.tape["open"][first + 1] >= pips * market.pip
+            lots[first:last] = 5 * np.append(True, ~np.maximum.accumulate(ahead))
+        return lots
+
+    return decide
+
+
+SHAPES = {
+    "random positions": (at_random, {}),
+    "take-profit of 2 pips, daily bars": (always_long, {"timeframe": "1d", "take_profit_pips": 2}),
+    "take-profit of 5 pips, hourly bars": (always_long, {"take_profit_pips": 5}),
+    "quits each day once 5 pips ahead": (until_ahead(5), {}),
+    "quits for good once 300 pips ahead": (until_ahead(300), {"overnight": True}),
+    "rare trades with a take-profit": (rarely, {"take_profit_pips": 3}),
+}
+
+
+def claims(market, lots):
+    tested = Backtest(market, lots)
+    daily = tested.daily["net_pnl"]
+    return tested.has_edge, daily.std() > 0 and stats.ttest_1samp(daily, 0, alternative="greater").pvalue <= 0.025
+
+
+def level(days, runs):
+    found, rng = {name: [] for name in SHAPES}, np.random.default_rng(0)
+    for seed in range(runs):
+        bars = fx.faint_bars(days + 1, timeframe="1h", seed=seed)
+        for name, (decide, options) in SHAPES.items():
+            market = Market(bars, **FREE, **options)
+            found[name].append(claims(market, decide(market, rng)))
+    return {name: np.mean(each, axis=0).round(3).tolist() for name, each in found.items()}
+
+
+def power(days, sharpe, runs):
+    found = []
+    for seed in range(runs):
+        bars = fx.faint_bars(days, [fx.FaintEdge("trend", sharpe)], timeframe="1h", seed=seed)
+        found.append(claims(Market(bars, **FREE), 5 * np.sign(bars["drift"].to_numpy())))
+    return np.mean(found, axis=0).round(3).tolist()
+
+
+if __name__ == "__main__":
+    runs = int(sys.argv[1]) if sys.argv[1:] else 400
+    rows = {f"no edge, {days} days": level(days, runs) for days in (20, 250, 2000)}
+    rows |= {
+        f"power, {days} days, Sharpe {sharpe}": power(days, sharpe, runs)
+        for days, sharpe in ((20, 12), (250, 3), (2000, 1.2))
+    }
+    print(json.dumps({"each is": ["our verdict", "a plain t-test"], **rows}))
