@@ -14,7 +14,7 @@ from rl.core import Processor
 from kerasrl_fx import checks
 from kerasrl_fx.compat import observations
 from kerasrl_fx.compat.actions import CONTROL_KEYS, ActionChannel, Control, batched_info
-from kerasrl_fx.compat.gym_api import Info, scalars, skip_broken_checker, split_reset, split_step
+from kerasrl_fx.compat.gym_api import Info, draw, scalars, skip_broken_checker, split_reset, split_step
 from kerasrl_fx.compat.wrappers import Environment, action_space, is_a, layers
 
 _FLAGS = np.array([[False], [True]])
@@ -109,10 +109,9 @@ class Envs:
     def _step(self, action: object) -> tuple[Any, float, bool, bool]:
         if self.watchers[0]:
             self._tell(0, action)
-        answer = self.env.step(action)
-        observation, reward, terminated, ended, info = split_step(self.env, answer)
-        if self.options.visualize and len(answer) == 4:  # the newer API draws by itself, in render_mode="human"
-            self.env.render(mode="human")  # type: ignore[attr-defined]
+        observation, reward, terminated, ended, info = split_step(self.env, self.env.step(action))
+        if self.options.visualize:
+            draw(self.env)
         if self.processor:
             observation, reward, done, processed = self.processor.process_step(observation, reward, ended, info)
             terminated, ended = done and (terminated or not ended), done or ended

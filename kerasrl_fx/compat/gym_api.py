@@ -1,11 +1,13 @@
 """The API that keras-rl2's loop speaks: `reset()` gives an observation, and `step()` four values."""
 
+import warnings
 from collections.abc import Callable
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
-from kerasrl_fx.compat.wrappers import Environment, layers
+from kerasrl_fx.compat.wrappers import Environment, is_a, layers
 
 Info = dict[str, Any]
 
@@ -48,6 +50,50 @@ def skip_broken_checker(env: Environment) -> None:
             layer.checked_step = True
 
 
+def draw(env: Any, mode: str | None = "human", **options: Any) -> Any:
+    """The old API's `render(mode)`. Without a mode, it is the one that `env` was made with, or else "human".
+
+    A picture that cannot be shown gives a warning, since that is no reason to lose a training run.
+    """
+    try:
+        own = next((each for each in layers(env) if not _passes_render_on(each)), env)
+        if "mode" in signature(own.render).parameters:
+            return own.render(**{"mode": mode} if mode else {}, **options)
+        return _draw_without_mode(own, mode)
+    except Exception as error:
+        missing = isinstance(error, ImportError | NotImplementedError) or is_a(error, "DependencyNotInstalled")
+        if not missing or mode not in (None, "human"):
+            raise
+        warnings.warn(f"Nothing is drawn: {str(error) or 'the environment has no render().'}", stacklevel=2)
+
+
+def _passes_render_on(layer: object) -> bool:
+    render = getattr(type(layer), "render", None)
+    return render is None or (is_a(layer, "Wrapper") and render.__module__.startswith(("gym.", "gymnasium.")))
+
+
+def _draw_without_mode(env: Any, mode: str | None) -> Any:
+    """The new API fixes the mode when the environment is made, but reads it again at each `render`."""
+    made_with, modes = getattr(env, "render_mode", None), getattr(env, "metadata", {}).get("render_modes", ())
+    if made_with == "human" == (mode or made_with):
+        return None  # it draws by itself at each step
+    mode = mode or made_with or "human"
+    if mode == made_with or not modes:
+        return env.render()
+    if mode == "human" and mode not in modes:
+        raise NotImplementedError(f"the environment's render modes are {modes}.")
+    as_text = mode == "human" and "ansi" in modes  # as gym's text games showed themselves
+    if mode == "human" and not as_text and (made_with or is_a(env, "AtariEnv")):
+        raise NotImplementedError('make the environment with render_mode="human".')
+    if is_a(env, "PendulumEnv") and env.last_u is not None:
+        env.last_u = float(env.last_u)  # on NumPy 2 it stays a float32, which pygame refuses
+    env.render_mode = "ansi" if as_text else mode
+    try:
+        return print(env.render()) if as_text else env.render()
+    finally:
+        env.render_mode = made_with
+
+
 class OldApi:
     """Any single environment behind the old API, with discrete actions that start at 0 and not at `offset`.
 
@@ -72,7 +118,9 @@ class OldApi:
         return observation
 
     def step(self, action: Any) -> Any:
-        answer = self.env.step(action + self._offset if self._offset else action)
+        return self._translated(self.env.step(action + self._offset if self._offset else action))
+
+    def _translated(self, answer: Any) -> Any:
         observation, reward, self.terminated, self.ended, info = split_step(self.env, answer)
         self._hear(info)
         plain = scalars(info) | {key: value for key, value in info.items() if isinstance(value, str)}
@@ -86,3 +134,11 @@ class OldApi:
         self.full_info = info
         if self._listener:
             self._listener(info)
+
+
+class OldApiIfNew(OldApi):
+    """Passes on the steps of an environment that speaks the old API already, with all of their `info`."""
+
+    def _translated(self, answer: Any) -> Any:
+        translated = super()._translated(answer)
+        return answer if len(answer) == 4 else translated

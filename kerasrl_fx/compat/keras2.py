@@ -13,7 +13,6 @@ import wrapt
 def mend() -> None:
     util: Any = sys.modules["rl.util"]
     util.clone_optimizer = _clone_optimizer
-    util.clone_model = _clone_model
     if hasattr(tf.keras.optimizers, "legacy"):
         # Graph-mode training accepts only the legacy base class.
         wrapper = util.AdditionalUpdatesOptimizer
@@ -28,19 +27,6 @@ def _rebased(wrapper: Any, base: Any) -> type:
 
     methods = {"__init__": init, "get_updates": wrapper.get_updates, "get_config": wrapper.get_config}
     return type(wrapper.__name__, (base,), methods)
-
-
-def _clone_model(model: tf.keras.Model, custom_objects: dict[str, object] | None = None) -> tf.keras.Model:
-    # Layers come from the live model, so a Lambda (dueling DQN has one) is never deserialised.
-    def clone_layer(layer: tf.keras.layers.Layer) -> tf.keras.layers.Layer:
-        if isinstance(layer, tf.keras.layers.Lambda):
-            return tf.keras.layers.Lambda(layer.function, arguments=layer.arguments, name=layer.name)
-        return type(layer).from_config(layer.get_config())
-
-    with tf.keras.utils.custom_object_scope(custom_objects or {}):
-        clone = tf.keras.models.clone_model(model, clone_function=clone_layer)
-    clone.set_weights(model.get_weights())
-    return clone
 
 
 def _clone_optimizer(optimizer: Any) -> Any:

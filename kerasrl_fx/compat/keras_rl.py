@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from kerasrl_fx.compat import own_loop
+
 KERAS_2_RECIPE = 'install tf-keras (extra: "keras2") and set TF_USE_LEGACY_KERAS=1 before Python starts'
 
 # keras-rl2's own agent classes. On Keras 3 their names in `rl.agents` lead to ours.
@@ -57,6 +59,7 @@ def mend(agents: Callable[[], ModuleType]) -> None:
             shims.enter_context(_lent(tf.compat.v1, "disable_eager_execution", lambda: None))
         for name in ("policy", "memory", "random", "callbacks", "core", "processors"):
             import_module(f"rl.{name}")
+        vars(import_module("rl.util"))["clone_model"] = _clone_model
         # On Keras 2 `rl.agents` turns eager execution off, so it waits for the user to ask for it.
         if keras_3:
             _replace_agents(import_module("rl.agents"), agents)
@@ -68,6 +71,7 @@ def mend(agents: Callable[[], ModuleType]) -> None:
 
         keras2.mend()
     _widen_counters(sys.modules["rl.core"])
+    own_loop.mend(sys.modules["rl.core"], sys.modules["rl.callbacks"], agents if keras_3 else None)
     # A copy of a policy must not drag a whole agent along. Its next agent sets the attribute again.
     sys.modules["rl.policy"].Policy.__getstate__ = lambda self: vars(self) | {"agent": None}
     _open_annealed_policy(sys.modules["rl.policy"].LinearAnnealedPolicy)
@@ -87,6 +91,23 @@ def _lent(module: ModuleType, name: str, value: object) -> Iterator[None]:
 def _model_from_config(config: dict[str, Any], custom_objects: dict[str, Any] | None = None) -> Any:
     model_class = getattr(import_module("keras"), config["class_name"], import_module("keras").Model)
     return model_class.from_config(config["config"], custom_objects=custom_objects)
+
+
+def fresh_copy(model: Any) -> Any:
+    """The same architecture with new weights. It comes from the live model, so a Lambda is never deserialised."""
+    keras = import_module("tensorflow").keras
+    if isinstance(model, keras.layers.Lambda):
+        return keras.layers.Lambda(model.function, model._output_shape, model.mask, model.arguments, name=model.name)
+    if isinstance(model, keras.Sequential) or getattr(model, "inputs", None):
+        return keras.models.clone_model(model, clone_function=fresh_copy)
+    return type(model).from_config(model.get_config())
+
+
+def _clone_model(model: Any, custom_objects: dict[str, object] | None = None) -> Any:
+    with import_module("tensorflow").keras.utils.custom_object_scope(custom_objects or {}):
+        clone = fresh_copy(model)
+    clone.set_weights(model.get_weights())
+    return clone
 
 
 def _widen_counters(core: ModuleType) -> None:

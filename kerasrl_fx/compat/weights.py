@@ -14,11 +14,27 @@ from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectG
 from kerasrl_fx.storage import PathLike, atomic_path
 
 _SUFFIX = ".weights.h5"  # the only one that Keras 3 reads or writes
+HDF5 = (".h5", ".hdf5")  # under these, Keras 3 reads Keras 2's layout
 
 
 def save(model: keras.Model, path: PathLike) -> None:
     with atomic_path(path, _SUFFIX) as scratch:
         model.save_weights(scratch)
+        if Path(path).suffix in HDF5 and not str(path).endswith(_SUFFIX):
+            with h5py.File(scratch, "a") as file:
+                _add_keras_2_layout(model, file.create_group("model_weights"))
+
+
+def _add_keras_2_layout(model: keras.Model, root: h5py.Group) -> None:
+    """So that `model.load_weights` reads the file too."""
+    root.attrs["layer_names"] = [layer.name for layer in model.layers]
+    inner = set(map(id, _keras_2_order(*model.layers)))
+    parts = {layer.name: _keras_2_order(layer) for layer in model.layers}
+    parts["top_level_model_weights"] = [each for each in _keras_2_order(model) if id(each) not in inner]
+    for name, own in parts.items():
+        group = root.create_group(name)
+        group.attrs["weight_names"] = [str(number) for number in range(len(own))]
+        group.update({str(number): weight.numpy() for number, weight in enumerate(own)})
 
 
 def load(model: keras.Model, path: PathLike) -> None:
@@ -32,19 +48,19 @@ def load(model: keras.Model, path: PathLike) -> None:
         raise ValueError(f"{path} is damaged, or is not a weights file.")
     with h5py.File(path, "r") as file:
         root = file.get("model_weights", file)
-        if "layer_names" in root.attrs:
+        if "layer_names" in root.attrs and "vars" not in file:
             groups = [root[name] for name in root.attrs["layer_names"]]
             return _assign(model, [group[name][()] for group in groups for name in group.attrs["weight_names"]], path)
     with tempfile.TemporaryDirectory() as folder:
         model.load_weights(shutil.copy(path, Path(folder, f"copy{_SUFFIX}")))
 
 
-def _keras_2_order(model: keras.Model) -> list[keras.Variable]:
-    return [weight for layer in model.layers for weight in (*layer.trainable_weights, *layer.non_trainable_weights)]
+def _keras_2_order(*layers: keras.Layer) -> list[keras.Variable]:
+    return [weight for layer in layers for weight in (*layer.trainable_weights, *layer.non_trainable_weights)]
 
 
 def _assign(model: keras.Model, values: list[np.ndarray], path: Path) -> None:
-    weights = _keras_2_order(model)
+    weights = _keras_2_order(*model.layers)
     found, needed = [value.shape for value in values], [tuple(weight.shape) for weight in weights]
     if found != needed:
         raise ValueError(f"{path} holds weights of shapes {found}, but the model needs {needed}.")
@@ -71,4 +87,4 @@ def _checkpoint_weights(model: keras.Model, path: Path) -> list[np.ndarray]:
     extra_layer = f"layer_with_weights-{sum(bool(layer.weights) for layer in model.layers)}"
     if any(child.local_name == extra_layer for child in nodes[0].children):
         raise ValueError(f"{path} holds more layers than the model has.")
-    return [values[id(weight)] for weight in _keras_2_order(model) if id(weight) in values]
+    return [values[id(weight)] for weight in _keras_2_order(*model.layers) if id(weight) in values]
