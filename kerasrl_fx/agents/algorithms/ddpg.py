@@ -1,11 +1,10 @@
 """Deep deterministic policy gradients (Lillicrap et al., 2016)."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import cast
 
 import keras
-import numpy as np
 import tensorflow as tf
 from rl.core import Processor
 from rl.memory import Memory
@@ -14,18 +13,17 @@ from rl.random import RandomProcess
 
 from kerasrl_fx import checks
 from kerasrl_fx.agents import networks, optimizers
-from kerasrl_fx.agents.learning import losses, noise
-from kerasrl_fx.agents.learning.off_policy import OffPolicyAgent, OffPolicyLearner
+from kerasrl_fx.agents.learning import losses
+from kerasrl_fx.agents.learning.continuous import ContinuousAgent, ContinuousLearner
 from kerasrl_fx.agents.optimizers import Group
 from kerasrl_fx.agents.replay.experience import Batch
-from kerasrl_fx.agents.runtime.actor import Actor
 from kerasrl_fx.agents.runtime.program import Update
 from kerasrl_fx.compat.keras_rl import ORIGINALS
 from kerasrl_fx.compat.observations import Inputs
 from kerasrl_fx.storage import Stored, storable
 
 
-class DDPGLearner(OffPolicyLearner):
+class DDPGLearner(ContinuousLearner):
     agent: "DDPGAgent"
     nb_optimizers = (2,)
 
@@ -46,9 +44,6 @@ class DDPGLearner(OffPolicyLearner):
     def hard_update(self) -> None:
         self.agent.update_target_models_hard()
 
-    def users_method(self) -> Callable[[np.ndarray], np.ndarray] | None:
-        return self.agent.select_action if self.agent.overrides("select_action") else None
-
     def build(self, states: Inputs | None) -> dict[str, keras.Model]:
         agent = self.agent
         targets = {
@@ -61,23 +56,23 @@ class DDPGLearner(OffPolicyLearner):
                 self._q(critic, states, agent.target_actor(states))
         return targets
 
-    def choose(self, actor: Actor, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if actor.training and self.agent.random_process is not None and not self.asks_user:
-            outputs = outputs + noise.sample(self.agent.random_process, actor)
-        return outputs, actor.selector.constrain(outputs, actor.allowed, self.agent.action_bounds)
-
     def _q(self, critic: keras.Model, state: Inputs, action: tf.Tensor, training: bool = False) -> tf.Tensor:
         return networks.action_value(critic, self.agent.critic_action_input_idx, state, action, training)
 
-    def update(self, batch: Batch, variant: Hashable) -> Update:
-        agent, (train_critic, train_actor) = self.agent, cast(tuple[bool, bool], variant)
+    def lowest_q(self, critics: list[keras.Model], state: Inputs, action: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_min([self._q(each, state, action) for each in critics], axis=0)
+
+    def next_value(self, batch: Batch) -> tf.Tensor:
+        agent = self.agent
         next_action = networks.call(agent.target_actor, batch.next_state)
         if batch.extra is not None:
             next_action += batch.extra
         next_action = losses.within(losses.within(next_action, agent.action_bounds), batch.next_allowed)
-        next_values = [self._q(each, batch.next_state, next_action) for each in agent.target_critics]
-        target = batch.reward + batch.discount * tf.reduce_min(next_values, axis=0)
+        return self.lowest_q(agent.target_critics, batch.next_state, next_action)
 
+    def update(self, batch: Batch, variant: Hashable) -> Update:
+        agent, (train_critic, train_actor) = self.agent, cast(tuple[bool, bool], variant)
+        target = batch.reward + batch.discount * self.next_value(batch)
         with tf.GradientTape() as tape:
             values = [self._q(critic, batch.state, batch.action, training=train_critic) for critic in agent.critics]
             loss = sum(losses.mean(losses.huber(target - q, agent.delta_clip), batch.weight) for q in values)
@@ -103,7 +98,7 @@ class DDPGLearner(OffPolicyLearner):
 
 
 @storable("ddpg-agent")
-class DDPGAgent(OffPolicyAgent, ORIGINALS["DDPGAgent"]):  # type: ignore[misc, valid-type]
+class DDPGAgent(ContinuousAgent, ORIGINALS["DDPGAgent"]):  # type: ignore[misc, valid-type]
     """keras-rl's `DDPGAgent`, which here also takes a limit as `policy=`.
 
     Actions, noise included, stay within the environment's bounds. The critic learns from executed
@@ -111,7 +106,6 @@ class DDPGAgent(OffPolicyAgent, ORIGINALS["DDPGAgent"]):  # type: ignore[misc, v
     """
 
     learner_class = DDPGLearner
-    continuous = True
     target_actor: keras.Model
     target_critic: keras.Model
     target_critics: list[keras.Model]
@@ -139,7 +133,7 @@ class DDPGAgent(OffPolicyAgent, ORIGINALS["DDPGAgent"]):  # type: ignore[misc, v
         test_policy: Policy | None = None,
         seed: int | None = None,
     ) -> None:
-        networks.check_output(actor, nb_actions, "actor")
+        networks.check_output(actor, self.outputs_per_action * checks.whole("nb_actions", nb_actions), "actor")
         networks.check_output(critic, 1, "critic")
         self.actor, self.critic, self.critics = actor, critic, [critic]
         self.critic_action_input = critic_action_input
@@ -156,16 +150,6 @@ class DDPGAgent(OffPolicyAgent, ORIGINALS["DDPGAgent"]):  # type: ignore[misc, v
 
     def arguments(self) -> Stored:
         return super().arguments() | {"critic_action_input": self.critic_action_input_idx}
-
-    def select_action(self, state: object) -> np.ndarray:
-        """The actor's answer to one window of observations, with noise while training, and before limits."""
-        action: np.ndarray = np.array(self._learner.predict(self.process_state_batch([state])))[0]
-        return action + self.random_process.sample() if self.training and self.random_process is not None else action
-
-    def reset_states(self) -> None:
-        super().reset_states()
-        if self.random_process is not None and self.overrides("select_action", "forward"):
-            self.random_process.reset_states()  # otherwise each environment has noise of its own
 
     def update_target_models_hard(self) -> None:
         self.update_target_model_hard()

@@ -1,7 +1,6 @@
 """When agents that learn from replay update their networks and their targets."""
 
 import warnings
-from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,12 +12,11 @@ from kerasrl_fx import checks
 from kerasrl_fx.agents import networks
 from kerasrl_fx.agents.agent import Agent
 from kerasrl_fx.agents.replay.experience import Batch, Transitions
-from kerasrl_fx.agents.replay.memories import serving_batches
+from kerasrl_fx.agents.replay.memories import serving_batches, set_window
 from kerasrl_fx.agents.replay.ring import ReplayMemory
 from kerasrl_fx.agents.runtime.actor import Actor
 from kerasrl_fx.agents.runtime.learner import Learner
 from kerasrl_fx.agents.runtime.program import Result, Work
-from kerasrl_fx.compat import observations
 from kerasrl_fx.compat.machine import refuse_unless_fits
 
 
@@ -112,9 +110,7 @@ class OffPolicyLearner(Learner):
         refuse_unless_fits(rows * (8 * actor.state[0].nbytes + 256), what)
 
     def show_window(self, frames: Sequence[np.ndarray]) -> None:
-        memory, seen = self.agent.memory, [observations.split(np.asarray(each)) for each in frames]
-        memory.recent_observations = deque(seen, memory.window_length)
-        memory.recent_terminals = deque([False] * len(seen), memory.window_length)
+        set_window(self.agent.memory, frames)
 
     def remember(self, actor: Actor, transitions: Transitions, live: int) -> None:
         real = transitions if live == actor.size else transitions.only(transitions.age >= 0)

@@ -119,12 +119,16 @@ class PolicyGradientLearner(Learner):
     def value(self, states: Inputs, training: bool = False) -> tf.Tensor:
         return tf.reshape(networks.call(self.agent.critic, states, training), [-1])
 
-    def likelihood(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+    def likelihood(self, batch: Batch, training: bool = True) -> tuple[tf.Tensor, tf.Tensor]:
         """The log-probability of each row's action, and the entropy."""
-        outputs, spread = self.act(batch.state, training=True), self.agent.spread
+        outputs, spread = self.act(batch.state, training), self.agent.spread
         if spread is None:
             return losses.categorical(outputs, batch.allowed, batch.action)
         return losses.gaussian(outputs, spread.log_std, batch.action)
+
+    def objective(self, batch: Batch, log_p: tf.Tensor, score: tf.Tensor) -> tf.Tensor:
+        """What the actor climbs, for each row."""
+        return log_p * score
 
     def predict(self, states: Inputs) -> tf.Tensor:
         outputs, spread = self.act(states), self.agent.spread
@@ -161,8 +165,8 @@ class PolicyGradientLearner(Learner):
                 critic_loss += networks.penalty(agent.critic)
             log_p, entropy = self.likelihood(batch)
             entropy = losses.mean(entropy, batch.weight)
-            actor_loss = -losses.mean(log_p * tf.stop_gradient(score), batch.weight) - agent.entropy_weight * entropy
-            actor_loss += networks.penalty(agent.actor)
+            actor_loss = -losses.mean(self.objective(batch, log_p, tf.stop_gradient(score)), batch.weight)
+            actor_loss += networks.penalty(agent.actor) - agent.entropy_weight * entropy
             loss = actor_loss + critic_loss
         optimizers.descend(tape, loss, *self.groups())
         return self.report(loss, target, prediction, actor_loss, critic_loss, entropy), error

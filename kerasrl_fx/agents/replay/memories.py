@@ -1,5 +1,6 @@
 """Whatever memory a user passes, as one that serves batches."""
 
+from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,6 +20,12 @@ def serving_batches(memory: Memory) -> BatchMemory:
     if not isinstance(memory, Memory):
         raise ValueError(f"memory must be a keras-rl memory such as SequentialMemory, not {memory!r}.")
     return _OneAtATime(memory)
+
+
+def set_window(memory: Memory, frames: Sequence[np.ndarray]) -> None:
+    """Make these the earlier observations that the memory's `get_recent_state` gives."""
+    memory.recent_observations = deque([observations.split(np.asarray(each)) for each in frames], memory.window_length)
+    memory.recent_terminals = deque([False] * len(frames), memory.window_length)
 
 
 def _move_into_arrays(memory: Memory) -> None:

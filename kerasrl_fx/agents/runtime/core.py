@@ -38,6 +38,7 @@ class AgentCore(LimitAware, rl.core.Agent):
     """Settings are plain attributes, named as the constructor's arguments, and may be changed between calls."""
 
     continuous = False
+    outputs_per_action = 1  # of the network that acts
     window_length = 1
     window_spans_episodes = False
     memory_interval = 1

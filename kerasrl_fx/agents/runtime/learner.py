@@ -116,7 +116,7 @@ class Learner:
         if self.helpers is not None:
             return
         if states is not None:
-            networks.check_answer(self.acting_network, states, self.agent.nb_actions)
+            networks.check_answer(self.acting_network, states, self.agent.outputs_per_action * self.agent.nb_actions)
         size = sum(math.prod(weight.shape) for model in self.networks().values() for weight in model.weights)
         refuse_unless_fits(24 * size, f"Training {size:,} weights")  # with a target, gradients and Adam's state
         self.example, self.helpers = states, self.build(states)
