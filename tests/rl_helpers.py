@@ -6,14 +6,17 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from kerasrl_fx import agents
+from kerasrl_fx.agents.replay.experience import Batch, Transitions
+from kerasrl_fx.agents.runtime.actor import Actor
+from kerasrl_fx.agents.runtime.program import Work
 from kerasrl_fx.compat.keras_rl import seeded_weights
 
-from rl.memory import SequentialMemory  # isort: skip
+from rl.memory import EpisodeParameterMemory, SequentialMemory  # isort: skip
 from rl.policy import EpsGreedyQPolicy  # isort: skip
 from rl.random import GaussianWhiteNoiseProcess  # isort: skip
 
 DISCRETE = ["dqn", "bootstrapped", "sarsa", "reinforce", "qac", "a2c", "a3c"]
-CONTINUOUS = ["ddpg", "td3", "reinforce-c", "qac-c", "a2c-c"]
+CONTINUOUS = ["ddpg", "td3", "naf", "reinforce-c", "qac-c", "a2c-c"]
 
 
 def mlp(inputs, outputs, activation=None, window=1, hidden=16):
@@ -44,12 +47,60 @@ def linear(weights):
     return model
 
 
+HERE, THERE = np.eye(2, dtype=np.float32)[:, None, None]
+
+
+def update(agent, action, variant=None, reward=1.0, **fields):
+    """Learn once from HERE -> THERE with a discount of 0.5, and return the metrics."""
+    learner, actor = agent._learner, Actor(agent, 1, None)
+    learner.prepare()
+    actor.inputs = HERE
+    fields = {name: np.array([value]) for name, value in fields.items()}
+    batch = Batch(
+        HERE,
+        None if action is None else np.array([action]),
+        np.array([reward]),
+        np.full(np.shape([reward]), 0.5),
+        THERE,
+        **fields,
+    )
+    if action is None:
+        batch = batch._replace(next_state=np.stack([THERE] * len(reward), axis=1))
+    return dict(zip(agent.metrics_names, learner.run(actor, Work(batch, 1, variant=variant)).metrics, strict=False))
+
+
+def critic_of(weights):
+    """Q = weights . (state, action)"""
+    state, action = keras.Input((1, 2)), keras.Input((1,))
+    both = keras.layers.Concatenate()([keras.layers.Flatten()(state), action])
+    model = keras.Model([state, action], keras.layers.Dense(1, use_bias=False)(both))
+    model.set_weights([np.array(weights)[:, None]])
+    return model, action
+
+
+def tick(age, reward, terminated=False, ended=False):
+    one = np.ones(1)
+    return Transitions(
+        0 * one.astype(int),
+        np.array([age]),
+        one * reward,
+        None,
+        one,
+        one,
+        one * reward,
+        np.array([terminated]),
+        np.array([ended]),
+        -one * reward,
+        None,
+    )
+
+
 def build(kind, inputs, nb_actions=2, rate=1e-2, seed=0, **options):
     """A compiled agent. Kinds that end in "-c" are the continuous form."""
     options = {"gamma": 0.5, "seed": seed} | options
     name, continuous = kind.removesuffix("-c"), kind in CONTINUOUS
     with seeded_weights(seed or 0):
-        if name in ("dqn", "bootstrapped", "ddpg", "td3"):
+        if name in ("dqn", "bootstrapped", "ddpg", "td3", "naf"):
             options = {"memory": SequentialMemory(5000, window_length=1), "target_model_update": 0.1} | options
         window = options["memory"].window_length if "memory" in options else 1
         network = mlp(inputs, 1 if continuous else nb_actions, "tanh" if continuous else None, window)
@@ -69,6 +120,17 @@ def build(kind, inputs, nb_actions=2, rate=1e-2, seed=0, **options):
             agent = {"ddpg": agents.DDPGAgent, "td3": agents.TD3Agent}[name](
                 1, network, *q_critic(inputs, window=window), **defaults | options
             )
+        elif name == "naf":
+            defaults = {"nb_steps_warmup": 20, "random_process": GaussianWhiteNoiseProcess(sigma=0.5), "nb_actions": 1}
+            value, entries = mlp(inputs, 1, window=window), q_critic(inputs, window=window)[0]
+            agent = agents.NAFAgent(value, entries, network, **defaults | options)
+        elif name == "cem":
+            del options["gamma"]
+            defaults = {"batch_size": 20, "train_interval": 20, "elite_frac": 0.2, "nb_steps_warmup": 20}
+            memory = options.pop("memory", None) or EpisodeParameterMemory(20, window_length=1)
+            agent = agents.CEMAgent(network, nb_actions, memory, **defaults | options)
+            agent.compile()
+            return agent
         elif kind == "qac-c":
             agent = agents.QACAgent(1, network, *q_critic(inputs), initial_std=0.5, **options)
         else:
@@ -90,6 +152,8 @@ def build(kind, inputs, nb_actions=2, rate=1e-2, seed=0, **options):
 def value_of(agent, observation):
     """What the agent thinks a state is worth."""
     state = np.array([[observation]], np.float32)
+    if isinstance(agent, agents.NAFAgent):
+        return float(agent.V_model(state)[0, 0])
     if hasattr(agent, "model"):
         return float(agent.compute_q_values(state[0]).max())
     inputs = [np.asarray(agent.actor(state)), state] if len(agent.critic.inputs) == 2 else state

@@ -9,8 +9,10 @@ from kerasrl_fx.agents.agent import Agent, Episode
 from kerasrl_fx.agents.algorithms.a2c import A2CAgent
 from kerasrl_fx.agents.algorithms.a3c import A3CAgent
 from kerasrl_fx.agents.algorithms.bootstrapped import BootstrappedDQNAgent
+from kerasrl_fx.agents.algorithms.cem import CEMAgent
 from kerasrl_fx.agents.algorithms.ddpg import DDPGAgent
 from kerasrl_fx.agents.algorithms.dqn import DQNAgent
+from kerasrl_fx.agents.algorithms.naf import NAFAgent, NAFLayer
 from kerasrl_fx.agents.algorithms.qac import QACAgent
 from kerasrl_fx.agents.algorithms.reinforce import ReinforceAgent
 from kerasrl_fx.agents.algorithms.sarsa import SARSAAgent
@@ -26,11 +28,14 @@ __all__ = [
     "A3CAgent",
     "Agent",
     "BootstrappedDQNAgent",
+    "CEMAgent",
     "DDPGAgent",
     "DQNAgent",
     "EarlyStopping",
     "Episode",
     "Evaluation",
+    "NAFAgent",
+    "NAFLayer",
     "NStepMemory",
     "PrioritizedMemory",
     "QACAgent",

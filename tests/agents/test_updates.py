@@ -5,36 +5,12 @@ import math
 import keras
 import numpy as np
 import pytest
-from rl_helpers import linear
+from rl_helpers import HERE, critic_of, linear, tick, update
 
 from kerasrl_fx import agents
 from kerasrl_fx.agents.learning import losses, returns
-from kerasrl_fx.agents.replay.experience import Batch, Transitions
-from kerasrl_fx.agents.runtime.actor import Actor
-from kerasrl_fx.agents.runtime.program import Work
 
 from rl.memory import SequentialMemory  # isort: skip
-
-HERE, THERE = np.eye(2, dtype=np.float32)[:, None, None]
-
-
-def update(agent, action, variant=None, reward=1.0, **fields):
-    """Learn once from HERE -> THERE with a discount of 0.5, and return the metrics."""
-    learner, actor = agent._learner, Actor(agent, 1, None)
-    learner.prepare()
-    actor.inputs = HERE
-    fields = {name: np.array([value]) for name, value in fields.items()}
-    batch = Batch(
-        HERE,
-        None if action is None else np.array([action]),
-        np.array([reward]),
-        np.full(np.shape([reward]), 0.5),
-        THERE,
-        **fields,
-    )
-    if action is None:
-        batch = batch._replace(next_state=np.stack([THERE] * len(reward), axis=1))
-    return dict(zip(agent.metrics_names, learner.run(actor, Work(batch, 1, variant=variant)).metrics, strict=False))
 
 
 def dqn(optimizer=None, **options):
@@ -115,15 +91,6 @@ def test_bootstrapped_members_have_their_own_targets_and_fixed_priors():
     assert agent.model.get_layer("prior_0").get_weights()[0][0, 0] == 0.5
 
 
-def critic_of(weights):
-    """Q = weights . (state, action)"""
-    state, action = keras.Input((1, 2)), keras.Input((1,))
-    both = keras.layers.Concatenate()([keras.layers.Flatten()(state), action])
-    model = keras.Model([state, action], keras.layers.Dense(1, use_bias=False)(both))
-    model.set_weights([np.array(weights)[:, None]])
-    return model, action
-
-
 def deterministic(kind):
     agent = kind(
         1,
@@ -183,23 +150,6 @@ def test_distributions():
     log_p, entropy = losses.gaussian(np.array([[1.0]]), np.log([2.0]), np.array([[3.0]]))
     assert float(log_p[0]) == pytest.approx(-0.5 - math.log(2 * math.sqrt(2 * math.pi)))
     assert float(entropy) == pytest.approx(math.log(2 * math.sqrt(2 * math.pi * math.e)))
-
-
-def tick(age, reward, terminated=False, ended=False):
-    one = np.ones(1)
-    return Transitions(
-        0 * one.astype(int),
-        np.array([age]),
-        one * reward,
-        None,
-        one,
-        one,
-        one * reward,
-        np.array([terminated]),
-        np.array([ended]),
-        -one * reward,
-        None,
-    )
 
 
 def test_n_step_returns_stop_at_an_end_and_bootstrap_after_a_time_limit():
