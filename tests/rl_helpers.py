@@ -1,5 +1,7 @@
 """Small networks, agents and tasks with known answers."""
 
+import functools
+
 import gymnasium
 import keras
 import numpy as np
@@ -15,8 +17,8 @@ from rl.memory import EpisodeParameterMemory, SequentialMemory  # isort: skip
 from rl.policy import EpsGreedyQPolicy  # isort: skip
 from rl.random import GaussianWhiteNoiseProcess  # isort: skip
 
-DISCRETE = ["dqn", "bootstrapped", "sarsa", "reinforce", "qac", "a2c", "a3c"]
-CONTINUOUS = ["ddpg", "td3", "naf", "reinforce-c", "qac-c", "a2c-c"]
+DISCRETE = ["dqn", "bootstrapped", "sarsa", "reinforce", "qac", "a2c", "a3c", "ppo"]
+CONTINUOUS = ["ddpg", "td3", "naf", "sac", "reinforce-c", "qac-c", "a2c-c", "ppo-c"]
 
 
 def mlp(inputs, outputs, activation=None, window=1, hidden=16):
@@ -100,7 +102,7 @@ def build(kind, inputs, nb_actions=2, rate=1e-2, seed=0, **options):
     options = {"gamma": 0.5, "seed": seed} | options
     name, continuous = kind.removesuffix("-c"), kind in CONTINUOUS
     with seeded_weights(seed or 0):
-        if name in ("dqn", "bootstrapped", "ddpg", "td3", "naf"):
+        if name in ("dqn", "bootstrapped", "ddpg", "td3", "naf", "sac"):
             options = {"memory": SequentialMemory(5000, window_length=1), "target_model_update": 0.1} | options
         window = options["memory"].window_length if "memory" in options else 1
         network = mlp(inputs, 1 if continuous else nb_actions, "tanh" if continuous else None, window)
@@ -120,6 +122,10 @@ def build(kind, inputs, nb_actions=2, rate=1e-2, seed=0, **options):
             agent = {"ddpg": agents.DDPGAgent, "td3": agents.TD3Agent}[name](
                 1, network, *q_critic(inputs, window=window), **defaults | options
             )
+        elif name == "sac":
+            defaults = {"nb_steps_warmup_critic": 20, "nb_steps_warmup_actor": 20, "initial_temperature": 0.01}
+            actor = mlp(inputs, 2, window=window)
+            agent = agents.SACAgent(1, actor, *q_critic(inputs, window=window), **defaults | options)
         elif name == "naf":
             defaults = {"nb_steps_warmup": 20, "random_process": GaussianWhiteNoiseProcess(sigma=0.5), "nb_actions": 1}
             value, entries = mlp(inputs, 1, window=window), q_critic(inputs, window=window)[0]
@@ -139,6 +145,7 @@ def build(kind, inputs, nb_actions=2, rate=1e-2, seed=0, **options):
                 "qac": agents.QACAgent,
                 "a2c": agents.A2CAgent,
                 "a3c": agents.A3CAgent,
+                "ppo": functools.partial(agents.PPOAgent, n_steps=16, nb_epochs=4),
             }[name]
             critic = mlp(inputs, nb_actions if name == "qac" else 1)
             agent = kind(
@@ -156,6 +163,8 @@ def value_of(agent, observation):
         return float(agent.V_model(state)[0, 0])
     if hasattr(agent, "model"):
         return float(agent.compute_q_values(state[0]).max())
+    if isinstance(agent, agents.SACAgent):
+        return float(agent.critic([agent.select_action(state[0])[None], state])[0, 0])
     inputs = [np.asarray(agent.actor(state)), state] if len(agent.critic.inputs) == 2 else state
     return float(np.max(agent.critic(inputs)))
 

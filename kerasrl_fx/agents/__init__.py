@@ -13,8 +13,10 @@ from kerasrl_fx.agents.algorithms.cem import CEMAgent
 from kerasrl_fx.agents.algorithms.ddpg import DDPGAgent
 from kerasrl_fx.agents.algorithms.dqn import DQNAgent
 from kerasrl_fx.agents.algorithms.naf import NAFAgent, NAFLayer
+from kerasrl_fx.agents.algorithms.ppo import PPOAgent
 from kerasrl_fx.agents.algorithms.qac import QACAgent
 from kerasrl_fx.agents.algorithms.reinforce import ReinforceAgent
+from kerasrl_fx.agents.algorithms.sac import SACAgent
 from kerasrl_fx.agents.algorithms.sarsa import SARSAAgent
 from kerasrl_fx.agents.algorithms.td3 import TD3Agent
 from kerasrl_fx.agents.callbacks import EarlyStopping, Evaluation, TensorBoardLogger
@@ -37,9 +39,11 @@ __all__ = [
     "NAFAgent",
     "NAFLayer",
     "NStepMemory",
+    "PPOAgent",
     "PrioritizedMemory",
     "QACAgent",
     "ReinforceAgent",
+    "SACAgent",
     "SARSAAgent",
     "TD3Agent",
     "TensorBoardLogger",

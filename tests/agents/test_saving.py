@@ -30,7 +30,7 @@ CASES = {
     },
     "td3": lambda: {"random_process": OrnsteinUhlenbeckProcess(0.15, sigma_min=0.1), "target_model_update": 30},
     "bootstrapped": lambda: {"nb_members": 2},
-    **dict.fromkeys(["sarsa", "reinforce", "a2c-c", "qac"], dict),
+    **dict.fromkeys(["sarsa", "reinforce", "a2c-c", "qac", "ppo", "sac", "naf"], dict),
 }
 CONTINUE = """
 import sys, kerasrl_fx as fx

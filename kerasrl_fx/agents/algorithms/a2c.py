@@ -29,7 +29,7 @@ class A2CLearner(PolicyGradientLearner):
 class A2CAgent(PolicyGradientAgent):
     """Advantage actor-critic: an action's weight is the `n_steps` return less the critic's value of the state."""
 
-    learner_class = A2CLearner
+    learner_class: type[PolicyGradientLearner] = A2CLearner
 
     def __init__(
         self, nb_actions: int, actor: keras.Model, critic: keras.Model, *, n_steps: int = 5, **kwargs: Any

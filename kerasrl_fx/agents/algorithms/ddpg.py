@@ -18,7 +18,7 @@ from kerasrl_fx.agents.learning.continuous import ContinuousAgent, ContinuousLea
 from kerasrl_fx.agents.optimizers import Group
 from kerasrl_fx.agents.replay.experience import Batch
 from kerasrl_fx.agents.runtime.program import Update
-from kerasrl_fx.compat.keras_rl import ORIGINALS
+from kerasrl_fx.compat.keras_rl import ORIGINALS, seeded_weights
 from kerasrl_fx.compat.observations import Inputs
 from kerasrl_fx.storage import Stored, storable
 
@@ -45,22 +45,29 @@ class DDPGLearner(ContinuousLearner):
         self.agent.update_target_models_hard()
 
     def build(self, states: Inputs | None) -> dict[str, keras.Model]:
+        self.agent.target_actor = target = networks.clone(self.agent.actor, self.agent.custom_model_objects)
+        if states is not None:
+            target(states)
+        return {"target_actor": target, **self.build_target_critics(states)}
+
+    def build_target_critics(self, states: Inputs | None) -> dict[str, keras.Model]:
         agent = self.agent
-        targets = {
-            f"target{role}": networks.clone(each, agent.custom_model_objects) for role, each in self.networks().items()
-        }
-        agent.target_actor, *agent.target_critics = targets.values()
+        agent.target_critics = [networks.clone(each, agent.custom_model_objects) for each in agent.critics]
         agent.target_critic = agent.target_critics[0]
         if states is not None:
-            for critic in (*agent.critics, *agent.target_critics):
-                self._q(critic, states, agent.target_actor(states))
-        return targets
+            self.lowest_q(agent.critics + agent.target_critics, states, agent.actor(states)[:, : agent.nb_actions])
+        return dict(zip(("target_critic", "target_twin_critic"), agent.target_critics, strict=False))
 
     def _q(self, critic: keras.Model, state: Inputs, action: tf.Tensor, training: bool = False) -> tf.Tensor:
         return networks.action_value(critic, self.agent.critic_action_input_idx, state, action, training)
 
     def lowest_q(self, critics: list[keras.Model], state: Inputs, action: tf.Tensor) -> tf.Tensor:
         return tf.reduce_min([self._q(each, state, action) for each in critics], axis=0)
+
+    def as_executed(self, wanted: tf.Tensor, allowed: tf.Tensor | None) -> tf.Tensor:
+        """The critic knows only allowed actions: ask it there, and pass its slope straight through."""
+        executed = losses.within(losses.within(wanted, self.agent.action_bounds), allowed)
+        return wanted + tf.stop_gradient(executed - wanted)
 
     def next_value(self, batch: Batch) -> tf.Tensor:
         agent = self.agent
@@ -89,8 +96,7 @@ class DDPGLearner(ContinuousLearner):
             with tf.GradientTape() as tape:
                 wanted = networks.call(agent.actor, batch.state, training=True)
                 bounded = losses.within(wanted, agent.action_bounds)
-                # The critic knows only allowed actions: ask it there, and pass its slope straight through.
-                action = wanted + tf.stop_gradient(losses.within(bounded, batch.allowed) - wanted)
+                action = self.as_executed(wanted, batch.allowed)
                 loss = -losses.mean(self._q(agent.critic, batch.state, action), losses.can_move(batch.allowed))
                 loss += tf.reduce_mean(tf.square(wanted - bounded)) + networks.penalty(agent.actor)
             optimizers.descend(tape, loss, self.groups()[0])
@@ -147,6 +153,10 @@ class DDPGAgent(ContinuousAgent, ORIGINALS["DDPGAgent"]):  # type: ignore[misc, 
             target_model_update=target_model_update, delta_range=delta_range, delta_clip=delta_clip,
             custom_model_objects=custom_model_objects,
         )  # fmt: skip
+
+    def add_twin_critic(self) -> None:
+        with seeded_weights(self.rng.randint(2**31 - 1)):
+            self.critics.append(networks.clone(self.critic, self.custom_model_objects, salt="twin"))
 
     def arguments(self) -> Stored:
         return super().arguments() | {"critic_action_input": self.critic_action_input_idx}

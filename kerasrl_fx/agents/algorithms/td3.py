@@ -7,10 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from kerasrl_fx import checks
-from kerasrl_fx.agents import networks
 from kerasrl_fx.agents.algorithms.ddpg import DDPGAgent, DDPGLearner
 from kerasrl_fx.agents.replay.experience import Batch
-from kerasrl_fx.compat.keras_rl import seeded_weights
 from kerasrl_fx.storage import storable
 
 
@@ -53,5 +51,4 @@ class TD3Agent(DDPGAgent):
         self.policy_delay = checks.whole("policy_delay", policy_delay)
         self.target_noise = checks.number("target_noise", target_noise, 0)
         self.target_noise_clip = checks.number("target_noise_clip", target_noise_clip, 0)
-        with seeded_weights(self.rng.randint(2**31 - 1)):
-            self.critics.append(networks.clone(self.critic, self.custom_model_objects, salt="twin"))
+        self.add_twin_critic()
