@@ -1,5 +1,8 @@
 """The ids of environments that gym 0.26 or Gymnasium has retired, and the ones that took their place."""
 
+from functools import cache
+from importlib.metadata import version
+
 GYM_IDS = {
     "Acrobot-v0": "Acrobot-v1",
     "BipedalWalker-v2": "BipedalWalker-v3",
@@ -13,5 +16,13 @@ GYM_IDS = {
     "Taxi-v1": "Taxi-v3",
     "Taxi-v2": "Taxi-v3",
 }
-# Which of Gymnasium's own are retired depends on its release, and its error names the successor.
-GYMNASIUM_IDS = {old: new for old, new in GYM_IDS.items() if not old.startswith(("CarRacing", "Taxi"))}
+
+
+@cache
+def gymnasium_ids() -> dict[str, str]:
+    """For the release that is installed, which this does not import."""
+    release = tuple(map(int, version("gymnasium").split(".")[:2]))
+    newest = {"CarRacing-v2": "CarRacing-v3", "LunarLander-v2": "LunarLander-v3"}
+    newest |= {"LunarLanderContinuous-v2": "LunarLanderContinuous-v3"}
+    newest |= {"CliffWalking-v0": "CliffWalking-v1", "Taxi-v3": "Taxi-v4"} if release >= (1, 4) else {}
+    return {old: newest.get(new, new) for old, new in GYM_IDS.items()} | newest

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable
 from importlib import import_module
 from inspect import signature
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import gym
 import gymnasium
@@ -164,6 +164,18 @@ def np_random(seed: int | None = None) -> tuple[np.random.RandomState, int]:
     """`gym.utils.seeding.np_random` with a generator that has `randint`, `rand` and `randn`."""
     sequence = np.random.SeedSequence(seed)
     return _RandomState(np.random.MT19937(sequence)), int(sequence.entropy)  # type: ignore[arg-type]
+
+
+class _Rendering:
+    """Stands for `gym.envs.classic_control.rendering`, so that an environment that imports it can still train."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise ImportError("gym's rendering module is gone: draw with pygame, as gym's own environments now do.")
+
+
+rendering = _Rendering()
 
 
 class TimeLimit(_Wrapper):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cache
 
 OLD_GYM, OLD_KERAS = "kerasrl_fx.compat.old_gym", "kerasrl_fx.compat.old_keras"
 OPTIMIZERS = "Adadelta|Adagrad|Adam|AdamW|Adamax|Ftrl|Nadam|RMSprop|SGD"
@@ -14,7 +15,7 @@ _KERAS_3 = {
     r"|noise|local|normalization(_v2)?(\.(batch|layer)_normalization)?|cudnn_recurrent|reshaping|rnn"
     r"|experimental\.preprocessing)(\.(dense|flatten|activation))?": "keras.layers",
     r"keras\.layers\.merg(e|ing)\.(\w+)": r"keras.layers.\2",
-    r"keras\.layers\.(Merge|merge)": f"{OLD_KERAS}.merge",
+    r"keras\.layers\.merge": f"{OLD_KERAS}.merge",
     r"keras\.layers\.CuDNN(LSTM|GRU)": r"keras.layers.\1",
     r"keras\.layers\.Deconv(?:olution)?([23]D)": r"keras.layers.Conv\1Transpose",
     r"keras\.(engine\.(training|sequential|network)|engine(?=\.Model))": "keras.models",
@@ -41,6 +42,9 @@ _KERAS_3 = {
     r"keras\.callbacks\.(callbacks|tensorboard_v[12])": "keras.callbacks",
     r"keras\.backend\.(tensorflow_backend|common)": "keras.backend",
     r"keras\.backend\.(image_dim_ordering|set_image_dim_ordering)": rf"{OLD_KERAS}.\1",
+    r"keras\.(layers|backend)\.np": "numpy",
+    r"keras\.optimizers\.optimizer_v2": "keras.optimizers",  # the module inside the package of that name
+    r"keras\.optimizers\.OptimizerV2": "keras.optimizers.Optimizer",
     r"keras\.backend\.tf": "tensorflow",
 }
 _ROOTS = {
@@ -95,6 +99,8 @@ GONE = {
     r"gym\.spaces\.prng": "use the space's own seed()",
     r"keras\.backend\.(function|get_session|learning_phase|placeholder)": "call the model, under a tf.GradientTape",
     r"keras\.layers\.(LocallyConnected[12]D|Highway|MaxoutDense)": "write it as a keras.Layer of your own",
+    r"keras\.layers\.Merge": "join the models' outputs with Concatenate or Add, in a functional Model",
+    r"rl\.callbacks\.WandbLogger": "keras-rl2 lacks it, so call wandb.log from a Callback of your own",
     r"keras\.layers\.TimeDistributedDense": "use Dense",
     r"keras\.models\.model_from_(config|yaml)": "use keras.Model.from_config or model_from_json",
     r"keras\.utils\.(multi_gpu_model|training_utils)": "use the model as it is",
@@ -128,6 +134,7 @@ def _moved(name: str, moves: Mapping[str, str]) -> str:
     return name
 
 
+@cache
 def plain(name: str) -> str:
     """One spelling for all that mean the same, so that a rule needs to know only that."""
     name = _moved(
@@ -136,14 +143,15 @@ def plain(name: str) -> str:
     return _moved(_moved(name, _ELSEWHERE).replace("tensorflow.keras.", "keras."), _KERAS_3)
 
 
+@cache
 def today(name: str, old_gym: bool, keras_2: bool) -> str:
     """What to write for `name`, in a script for gym's old API or not, and for tf-keras or Keras 3."""
     name = _moved(name, _ELSEWHERE | (_OLD_API if old_gym else {}))
     if keras_2:  # `keras` itself is still Keras 3
         kept = starts(r"(tensorflow\.)?keras\.optimizers\.legacy", name)
         return _moved(name if kept or not starts("keras", name) else plain(name), {"keras": "tensorflow.keras"})
-    name = _moved(name, _ROOTS | {"tf_keras": "tensorflow.keras"})
-    if not starts(r"(tensorflow\.)?keras", name) or starts(r"keras\.src(?!\.(layers|optimizers|models))", name):
+    name = _moved(name, _ROOTS | {r"tf_keras(?!\.src)": "tensorflow.keras"})
+    if not starts(r"(tensorflow\.)?keras", name) or starts(r"keras\.src(?!\.(engine|optimizers\.legacy))", name):
         return name
     new = _moved(name.removeprefix("tensorflow."), _KERAS_3)
     only_there = starts(

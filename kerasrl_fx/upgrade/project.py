@@ -37,7 +37,7 @@ def _signs(source: Source) -> Iterator[Sign]:
             with_info = len(parts) == 2 and spelled(parts[1].value).strip("_") in ("", "info", "infos")
             if with_info or (on_env and isinstance(parent, cst.Subscript)):
                 yield Sign.TAKES_FIVE
-        elif on_env and (called == "seed" or (called == "render" and call.args)):
+        elif on_env and (called == "seed" or (called == "render" and argument(call, "mode", 0))):
             yield Sign.CALLS_OLD
         if argument(call, "render_mode") or (called == "reset" and argument(call, "seed")):
             yield Sign.GIVES_FIVE
@@ -57,6 +57,7 @@ class Project:
         self.signs = {
             source: min(_signs(source), key=list(Sign).index, default=None) for source in self.sources.values()
         }
+        self.imports_atari = any(source.first_import("ale_py") for source in self.signs)
         self.uses_keras_rl = any(source.first_import(names.KERAS_RL) for source in self.signs)
 
     def speaks_old_gym(self, source: Source) -> bool:
@@ -69,8 +70,16 @@ class Project:
 
     def asks_for_keras_2(self, source: Source) -> bool:
         """Whether it, or a module of the project that it imports, turns tf-keras on."""
-        own = [each for path, each in self.sources.items() if each is source or source.first_import(_module(path))]
-        return any("TF_USE_LEGACY_KERAS" in text.value for each in own for text in each.all(cst.SimpleString))
+        imported = {part for name, _ in source.taken for part in name.split(".")}
+        return any(each is source or path.stem in imported for path, each in self._turning_on_keras_2.items())
+
+    @cached_property
+    def _turning_on_keras_2(self) -> dict[Path, Source]:
+        return {
+            path: source
+            for path, source in self.sources.items()
+            if any("TF_USE_LEGACY_KERAS" in text.value for text in source.all(cst.SimpleString))
+        }
 
     @cached_property
     def environments(self) -> dict[cst.ClassDef, str]:
@@ -98,10 +107,6 @@ class Project:
             bases = {spelled(base.value).rpartition(".")[2] for base in member.bases}
             members += [each for each, name in self.environments.items() if name in bases and each not in members]
         return members
-
-
-def _module(path: Path) -> str:
-    return rf"[\w.]*\b{path.stem}" if path.stem.isidentifier() else "$^"
 
 
 class _Neighbours:

@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import libcst as cst
 from libcst import metadata
@@ -12,6 +12,7 @@ from libcst.helpers import get_full_name_for_node
 
 from kerasrl_fx.upgrade import names
 
+Key = TypeVar("Key")
 Node = TypeVar("Node", bound=cst.CSTNode)
 
 
@@ -54,7 +55,7 @@ class Source:
         self.module, self._neighbour = module, neighbour
         self.parents: dict[cst.CSTNode, cst.CSTNode] = {}
         self._order: dict[cst.CSTNode, int] = {}
-        self._kinds: dict[type, list[cst.CSTNode]] = defaultdict(list)
+        self._kinds: dict[type, list[Any]] = defaultdict(list)
         self._following: set[tuple[metadata.Scope, str]] = set()
         waiting: list[cst.CSTNode] = [module]
         while waiting:
@@ -70,7 +71,7 @@ class Source:
         return {node: scope for node, scope in found.items() if scope is not None}
 
     def all(self, kind: type[Node]) -> list[Node]:
-        return [node for node in self._kinds[kind] if isinstance(node, kind)]
+        return self._kinds[kind]
 
     def around(self, node: cst.CSTNode, kind: type[Node]) -> Node | None:
         """The nearest node of this kind that holds `node`."""
@@ -89,20 +90,28 @@ class Source:
         return [module_of(each) for each in self.all(cst.ImportFrom) if isinstance(each.names, cst.ImportStar)]
 
     def first_import(self, pattern: str) -> cst.Import | cst.ImportFrom | None:
-        for statement in self.imports:
-            if isinstance(statement, cst.Import):
-                taken = [alias.evaluated_name for alias in statement.names]
+        return next((statement for name, statement in self.taken if names.starts(pattern, name)), None)
+
+    @cached_property
+    def taken(self) -> list[tuple[str, cst.Import | cst.ImportFrom]]:
+        """The full name of everything that it imports, in order, with the statement."""
+        found: list[tuple[str, cst.Import | cst.ImportFrom]] = []
+        for each in self.imports:
+            if isinstance(each, cst.Import):
+                found += [(alias.evaluated_name, each) for alias in each.names]
             else:
-                taken = [name for _, _, name in imported(statement)] or [module_of(statement)]
-            if any(names.starts(pattern, name) for name in taken):
-                return statement
-        return None
+                found += [(name, each) for _, _, name in imported(each)] or [(module_of(each), each)]
+        return found
 
     def is_used(self, statement: cst.CSTNode, local: str) -> bool:
         return any(each.references for each in self._scopes[statement][local])
 
     def is_bound(self, local: str) -> bool:
-        return any(local in scope.assignments for scope in set(self._scopes.values()))
+        return local in self._bound
+
+    @cached_property
+    def _bound(self) -> set[str]:
+        return {each.name for scope in set(self._scopes.values()) for each in scope.assignments}
 
     def is_top_level(self, statement: cst.BaseSmallStatement) -> bool:
         return self.parents[self.parents[statement]] is self.module
@@ -183,13 +192,9 @@ class Source:
 
     def _earlier(self, node: cst.BaseExpression) -> Sequence[cst.BaseExpression]:
         if isinstance(node, cst.Call):
-            functions = [each for each in self.all(cst.FunctionDef) if _calls(node, each)]
-            returns = [each for each in self.all(cst.Return) if self.around(each, cst.FunctionDef) in functions]
-            return [each.value for each in returns if each.value]
-        if isinstance(node, cst.Attribute) and spelled(node.value) == "self":
-            targets = [each.target for each in self.all(cst.AssignTarget) if spelled(each.target) == spelled(node)]
-            own = [each for each in targets if self.around(each, cst.ClassDef) is self.around(node, cst.ClassDef)]
-            return [value for each in own if (value := self._assigned(each))]
+            return self._returned.get(spelled(node.func).removeprefix("self."), [])
+        if isinstance(node, cst.Attribute):
+            return self._attributes.get((self.around(node, cst.ClassDef), spelled(node)), [])
         if not isinstance(node, cst.Name) or node not in self._scopes:
             return []
         bindings = self._bindings(self._scopes[node], node.value)
@@ -202,11 +207,28 @@ class Source:
             return []
         order = [each for each in function.params.params if each.name.value != "self"]
         position = order.index(parameter) if parameter in order else None
-        given = [
-            argument(call, parameter.name.value, position) for call in self.all(cst.Call) if _calls(call, function)
-        ]
+        given = [argument(call, parameter.name.value, position) for call in self._calls.get(function.name.value, [])]
         return [value for each in given if (value := each.value if each else parameter.default)]
 
+    @cached_property
+    def _calls(self) -> dict[str, list[cst.Call]]:
+        return _grouped((spelled(call.func).removeprefix("self."), call) for call in self.all(cst.Call))
 
-def _calls(call: cst.Call, function: cst.FunctionDef) -> bool:
-    return spelled(call.func).removeprefix("self.") == function.name.value
+    @cached_property
+    def _returned(self) -> dict[str, list[cst.BaseExpression]]:
+        answers = ((self.around(each, cst.FunctionDef), each.value) for each in self.all(cst.Return))
+        return _grouped((function.name.value, value) for function, value in answers if function and value)
+
+    @cached_property
+    def _attributes(self) -> dict[tuple[cst.ClassDef | None, str], list[cst.BaseExpression]]:
+        own = [each.target for each in self.all(cst.AssignTarget) if spelled(each.target).startswith("self.")]
+        return _grouped(
+            ((self.around(each, cst.ClassDef), spelled(each)), value) for each in own if (value := self._assigned(each))
+        )
+
+
+def _grouped(pairs: Iterable[tuple[Key, Node]]) -> dict[Key, list[Node]]:
+    groups: dict[Key, list[Node]] = {}
+    for key, node in pairs:
+        groups.setdefault(key, []).append(node)
+    return groups

@@ -163,7 +163,9 @@ CASES = {
     """,
     "Gymnasium": """
          import gymnasium as gym
-         env = gym.make("CartPole-v1")
+        +import ale_py
+        -env = gym.make("LunarLander-v2" if landing else "ALE/Pong-v5")
+        +env = gym.make("LunarLander-v3" if landing else "ALE/Pong-v5")
          state, _ = env.reset(seed=1)
     """,
     "Gymnasium in an old loop": """

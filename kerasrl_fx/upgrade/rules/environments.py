@@ -1,10 +1,11 @@
 """gym's environments: making, seeding and wrapping them, and the user's own."""
 
 import re
+from functools import lru_cache
 
 import libcst as cst
 
-from kerasrl_fx.compat.env_ids import GYM_IDS, GYMNASIUM_IDS
+from kerasrl_fx.compat.env_ids import GYM_IDS, gymnasium_ids
 from kerasrl_fx.upgrade import names
 from kerasrl_fx.upgrade.editing import Edit, Rule, code, keyword, with_another, with_arguments
 from kerasrl_fx.upgrade.project import Project, Sign, is_named_env
@@ -20,7 +21,7 @@ class Environments(Rule):
         super().__init__(edit)
         self._sign = edit.project.signs[self.source]
         self._gymnasium = self.source.first_import("gymnasium") is not None
-        self._ids = GYMNASIUM_IDS if self._gymnasium else GYM_IDS if self.source.first_import("gym") else {}
+        self._ids = gymnasium_ids() if self._gymnasium else GYM_IDS if self.source.first_import("gym") else {}
         self._hooks = _hooks(edit.project)
         self._draws_as_of_old = any(
             method(call) in _OLD_DRAWS and not self.source.name(call.func) for call in self.source.all(cst.Call)
@@ -47,7 +48,14 @@ class Environments(Rule):
         return updated_node
 
     def leave_SimpleString(self, original_node: cst.SimpleString, updated_node: cst.SimpleString) -> cst.SimpleString:
-        if (old := original_node.raw_value) not in self._ids:
+        old = original_node.raw_value
+        if (
+            self._gymnasium
+            and re.fullmatch(r"ALE/\w+-v5|\w+NoFrameskip-v[04]", old)
+            and not self.edit.project.imports_atari
+        ):
+            self.edit.need("import ale_py", original_node)  # since Gymnasium 1.0, only this registers the games
+        if old not in self._ids:
             return updated_node
         call = self.source.around(original_node, cst.Call)
         name = self.source.name(call.func) if call else ""
@@ -135,6 +143,7 @@ def _methods(definition: cst.ClassDef) -> set[str]:
     return {each.name.value for each in definition.body.body if isinstance(each, cst.FunctionDef)}
 
 
+@lru_cache(1)
 def _hooks(project: Project) -> dict[cst.ClassDef, set[str]]:
     """For each environment, the methods to make public. One with a public twin in its family is a helper."""
     hooks = {}

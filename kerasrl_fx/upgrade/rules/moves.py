@@ -59,12 +59,14 @@ class Moves(Rule):
             gone = self._is_gone(name, original_node, used)
             if (gone and not used) or names.starts(self._needless, names.plain(name)):
                 continue
+            if name == "gym.envs.classic_control.rendering":  # only drawing needs it, so training can go ahead
+                name = f"{names.OLD_GYM}.rendering"
             home, _, leaf = (name if gone else today(name)).rpartition(".")
             if leaf != alias.evaluated_name:
                 alias = alias.with_changes(
                     name=cst.Name(leaf), asname=None if leaf == local else cst.AsName(cst.Name(local))
                 )
-            homes.setdefault(home or ("" if leaf in ("math", "keras", "tensorflow") else "builtins"), []).append(alias)
+            homes.setdefault(home or ("" if leaf in ("math", "numpy", "keras", "tensorflow") else "builtins"), []).append(alias)
         if not homes:
             self.edit.dropped.add(original_node)
             return updated_node
@@ -93,14 +95,17 @@ class Moves(Rule):
         if (isinstance(parent, cst.Arg) and node is parent.keyword) or not (old := self.source.written(node)):
             return updated
         root, dot, rest = spelled(node).partition(".")
+        was = old.removesuffix(dot + rest)
         if isinstance(parent, cst.AssignTarget):  # `np.bool8 = ...` makes a name, and does not use it
             if not rest.count("."):
                 return updated
-        elif (rest and self._is_gone(old, node)) or names.starts(self._needless, names.plain(old)):
+        elif self._is_gone(old, node, used=not self._is_gone(was, node, used=False)) or names.starts(
+            self._needless, names.plain(old)
+        ):
             return updated
         if old == "numpy.NINF":
             return cst.parse_expression(f"(-{root}.inf)" if rest else root)
-        new, was = self.edit.today(old), old.removesuffix(dot + rest)
+        new = self.edit.today(old)
         now = self.edit.today(was)  # what the root stands for once the imports are rewritten
         if new == now + dot + rest and (rest or new.endswith(f".{root}") or self.source.is_bound(root)):
             return updated
