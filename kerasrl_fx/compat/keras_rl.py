@@ -16,7 +16,12 @@ KERAS_2_RECIPE = 'install tf-keras (extra: "keras2") and set TF_USE_LEGACY_KERAS
 
 # keras-rl2's own agent classes. On Keras 3 their names in `rl.agents` lead to ours.
 ORIGINALS: dict[str, Any] = {}
-_HOMES = {"dqn": ["DQNAgent", "NAFAgent"], "ddpg": ["DDPGAgent"], "sarsa": ["SARSAAgent"], "cem": ["CEMAgent"]}
+_HOMES = {
+    "dqn": ["DQNAgent", "NAFAgent", "NAFLayer"],
+    "ddpg": ["DDPGAgent"],
+    "sarsa": ["SARSAAgent"],
+    "cem": ["CEMAgent"],
+}
 _ALIASES = {"SarsaAgent": "SARSAAgent", "ContinuousDQNAgent": "NAFAgent"}
 
 
@@ -74,6 +79,8 @@ def mend(agents: Callable[[], ModuleType]) -> None:
     own_loop.mend(sys.modules["rl.core"], sys.modules["rl.callbacks"], agents if keras_3 else None)
     # A copy of a policy must not drag a whole agent along. Its next agent sets the attribute again.
     sys.modules["rl.policy"].Policy.__getstate__ = lambda self: vars(self) | {"agent": None}
+    memory = sys.modules["rl.memory"]  # this class's own get_config names the wrong parent
+    memory.EpisodeParameterMemory.get_config = lambda self: memory.Memory.get_config(self) | {"limit": self.limit}
     _open_annealed_policy(sys.modules["rl.policy"].LinearAnnealedPolicy)
 
 

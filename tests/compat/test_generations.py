@@ -40,12 +40,13 @@ print("ok")
     assert python(code).strip() == "ok"
 
 
-@pytest.mark.parametrize("name", ["NAFAgent", "CEMAgent"])
-def test_naf_and_cem_say_how_to_get_keras_2(name):
-    import rl.agents
+def test_cem_and_naf_are_ours_too():
+    import rl.agents.dqn
+    from rl.memory import EpisodeParameterMemory
 
-    with pytest.raises(RuntimeError, match="TF_USE_LEGACY_KERAS=1"):
-        getattr(rl.agents, name)(nb_actions=1)
+    assert (rl.agents.ContinuousDQNAgent, rl.agents.dqn.NAFLayer) == (agents.NAFAgent, agents.NAFLayer)
+    cem = rl.agents.CEMAgent(mlp(3, 2), 2, EpisodeParameterMemory(9, window_length=1))
+    assert cem.get_config()["memory"]["config"]["limit"] == 9
 
 
 @pytest.mark.parametrize("stack", ["tf-keras", "TensorFlow 2.12"])

@@ -66,7 +66,9 @@ class Moves(Rule):
                 alias = alias.with_changes(
                     name=cst.Name(leaf), asname=None if leaf == local else cst.AsName(cst.Name(local))
                 )
-            homes.setdefault(home or ("" if leaf in ("math", "numpy", "keras", "tensorflow") else "builtins"), []).append(alias)
+            homes.setdefault(
+                home or ("" if leaf in ("math", "numpy", "keras", "tensorflow") else "builtins"), []
+            ).append(alias)
         if not homes:
             self.edit.dropped.add(original_node)
             return updated_node
