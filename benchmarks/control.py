@@ -9,6 +9,7 @@ training ends if those do too. Only training is timed, compilation included. Set
 import json
 import sys
 import time
+from functools import partial
 
 import gymnasium
 import numpy as np
@@ -25,9 +26,14 @@ PLANS = {
     "sarsa": (*CARTPOLE, 100_000, 5000, 8),
     "reinforce": (*CARTPOLE, 200_000, 10_000, 8),
     "qac": (*CARTPOLE, 200_000, 10_000, 8),
+    "ppo": (*CARTPOLE, 100_000, 4000, 8),
+    "sac": (*PENDULUM, 20_000, 1000, 1),
+    "cem": ("CartPole-v1", 195, 100_000, 5000, 1),
+    "naf": ("Pendulum-v1", -300, 50_000, 1000, 1),
 }
 DQN = {"hidden": (256, 256), "batch": 64, "interval": 2, "target": 250, "eps": 0.04, "anneal": 8000}
 DDPG = {"hidden": (128, 128), "batch": 128, "gamma": 0.98, "noise": 0.1}
+PPO = {"n_steps": 256, "rate": 3e-4}  # Stable-Baselines3's defaults, with its 2048 steps shared among the environments
 WARMUP = 1000
 
 
@@ -37,7 +43,7 @@ def ours(name, task, nb_envs, seed):
     from kerasrl_fx import agents
     from kerasrl_fx.compat.keras_rl import seeded_weights
 
-    from rl.memory import SequentialMemory  # isort: skip
+    from rl.memory import EpisodeParameterMemory, SequentialMemory  # isort: skip
     from rl.policy import EpsGreedyQPolicy, LinearAnnealedPolicy  # isort: skip
     from rl.random import GaussianWhiteNoiseProcess  # isort: skip
 
@@ -72,6 +78,21 @@ def ours(name, task, nb_envs, seed):
             agent = agents.BootstrappedDQNAgent(network([state], (64, 64), 2), **replay)
         elif name == "sarsa":
             agent = agents.SARSAAgent(network([state], (64, 64), 2), 2, policy, seed=seed)
+        elif name == "cem":  # the textbook's form: a linear policy, refitted to the best fifth of the latest episodes
+            memory = EpisodeParameterMemory(50, window_length=1)
+            agent = agents.CEMAgent(network([state], (), 2), 2, memory, elite_frac=0.2, noise_ampl=0.5, seed=seed)
+        elif name == "naf":
+            value, entries = (network([state], (64, 64), 1) for _ in range(2))
+            mu = network([state], (64, 64), 1, last=lambda x: 2 * keras.ops.tanh(x))
+            agent = agents.NAFAgent(
+                value, entries, mu, GaussianWhiteNoiseProcess(sigma=0.5), "full", 1, memory, DDPG["gamma"],
+                DDPG["batch"], WARMUP, target_model_update=0.005, seed=seed,
+            )  # fmt: skip
+        elif name == "sac":
+            actor, critic = network([state], DDPG["hidden"], 2), network([state, action], DDPG["hidden"], 1)
+            agent = agents.SACAgent(
+                1, actor, critic, action, memory, DDPG["gamma"], DDPG["batch"], WARMUP, WARMUP, seed=seed
+            )
         elif name in ("ddpg", "td3"):
             # Stable-Baselines3 counts noise in half-ranges of the action, and Pendulum's is 2.
             smoothing = {"target_noise": 0.4, "target_noise_clip": 1.0} if name == "td3" else {}
@@ -96,17 +117,20 @@ def ours(name, task, nb_envs, seed):
                 "a3c": agents.A3CAgent,
                 "reinforce": agents.ReinforceAgent,
                 "qac": agents.QACAgent,
+                "ppo": partial(agents.PPOAgent, n_steps=PPO["n_steps"]),
             }[name]
             actor, critic = (network([state], (64, 64), outputs, "tanh") for outputs in (2, 2 if name == "qac" else 1))
             agent = kind(2, actor, critic, seed=seed)
-            if name in ("a2c", "a3c"):  # Stable-Baselines3's first weights and optimizer
+            if name in ("a2c", "a3c", "ppo"):  # Stable-Baselines3's first weights and optimizer
                 for model, gain in ((actor, 0.01), (critic, 1.0)):
                     for kernel, each in zip(model.weights[::2], (2**0.5, 2**0.5, gain), strict=True):
                         kernel.assign(keras.initializers.Orthogonal(each)(kernel.shape))
                 optimizer = keras.optimizers.RMSprop(7e-4, 0.99, epsilon=1e-10, global_clipnorm=0.5)
+            if name == "ppo":
+                optimizer = keras.optimizers.Adam(PPO["rate"], epsilon=1e-5, global_clipnorm=0.5)
     if name == "qac":  # its weights are raw Q-values, so a quick actor locks in its first guess
         optimizer = [keras.optimizers.Adam(1e-4), keras.optimizers.Adam(3e-3)]
-    agent.compile(optimizer)
+    agent.compile(*[] if name == "cem" else [optimizer])
 
     def learn(steps, interval, pause):
         class Pause(agents.Evaluation):
@@ -117,7 +141,12 @@ def ours(name, task, nb_envs, seed):
         agent.fit(env, steps, callbacks=[Pause(None, interval, restore_best=False)], verbose=0)
 
     def act(observations):
-        outputs = np.asarray(next(iter(agent.networks().values()))(observations[:, None]))
+        states = observations[:, None]
+        if name == "cem":  # a fit would end on the best weights, and the model holds those on trial
+            outputs, _ = agent.model.stateless_call(agent.get_weights_list(agent.best_seen[1]), [], states)
+        else:
+            outputs = (agent.mu_model if name == "naf" else next(iter(agent.networks().values())))(states)
+        outputs = 2 * np.tanh(outputs[:, :1]) if name == "sac" else np.asarray(outputs)
         return outputs if agent.continuous else outputs.reshape(len(outputs), -1, 2).mean(axis=1).argmax(axis=1)
 
     return learn, act
@@ -144,8 +173,10 @@ def stable_baselines(name, task, nb_envs, seed):
         )
     elif name == "a2c":
         model = sb3.A2C(**common)
+    elif name == "ppo":
+        model = sb3.PPO(**common, n_steps=PPO["n_steps"], learning_rate=PPO["rate"])
     else:
-        noise = NormalActionNoise(np.zeros(1), np.full(1, DDPG["noise"]))
+        noise = None if name == "sac" else NormalActionNoise(np.zeros(1), np.full(1, DDPG["noise"]))
         model = getattr(sb3, name.upper())(
             **common,
             **replay,
@@ -176,17 +207,22 @@ def score(act, task, episodes, seed):
 def measure(library, name, seed):
     task, goal, most, interval, nb_envs = PLANS[name]
     learn, act = (ours if library == "kerasrl_fx" else stable_baselines)(name, task, nb_envs, seed)
-    result = {"steps": most, "seconds": 0.0}
+    steps, spent = [most], np.zeros(2)
+
+    def clocks():
+        return np.array([time.perf_counter(), time.process_time()])
 
     def pause(step):
-        start = time.perf_counter()
+        spent[:] += clocks()
         reached = score(act, task, 10, 1000) >= goal and score(act, task, 100, 2000) >= goal
-        result.update(steps=step, seconds=result["seconds"] - (time.perf_counter() - start))
+        steps.append(step)
+        spent[:] -= clocks()
         return reached
 
-    start = time.perf_counter()
+    spent -= clocks()
     learn(most, interval, pause)
-    result["seconds"] += time.perf_counter() - start
+    spent += clocks()
+    result = {"steps": steps[-1], "seconds": spent[0], "cpu_seconds": spent[1]}
     return result | {"score": score(act, task, 100, 3000)}  # on episodes that had no say in stopping
 
 
