@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from kerasrl_fx.data import clock
 from kerasrl_fx.data.description import counted
 from kerasrl_fx.reporting.statistics import MIN_DAYS
 from kerasrl_fx.reporting.summary import Figures, FoldNote, Summary
@@ -14,6 +15,10 @@ from kerasrl_fx.reporting.verdicts import _rounded_up as rounded_up
 from kerasrl_fx.strategies.baselines import BASELINES
 
 _COLLAPSED = 0.99  # the share of a fold's decisions that are one and the same
+_ZONES = {
+    clock.METATRADER: f"{clock.NEW_YORK} plus 7 hours",
+    clock.HISTDATA: f"{clock.NEW_YORK} until 2018, then Europe/London less 5 hours",
+}
 
 
 class SharedVerdict(NamedTuple):
@@ -66,7 +71,7 @@ class Answer:
 
     @property
     def is_real(self) -> bool:
-        return not (self.summary.synthetic or self.summary.settings["data"].get("simulated"))
+        return not self.summary.synthetic
 
     @cached_property
     def decimals(self) -> int:
@@ -129,16 +134,21 @@ class Answer:
             shared = _grouped(zip(parts[::2], parts[1::2], strict=True))
             return text if common else "; ".join(f"{', '.join(pairs)}: {fact}" for fact, pairs in shared)
 
-        return {label: short(text) for label, text in self.summary.assumptions.items()}
+        facts = {label: short(_unseeded(text)) for label, text in self.summary.assumptions.items()}
+        for name, zone in _ZONES.items():
+            if name in facts.get("Clock", ""):
+                facts["Clock"] = facts["Clock"].replace(name, f"{zone} ({name})")
+        return facts
 
     @property
     def prices(self) -> str:
         """Whose prices these are."""
         summary = self.summary
         if summary.synthetic:
-            return f"These are {summary.synthetic}. They say nothing about a real market."
-        source = "" if self.best.pairs else f", from {self.facts['Data']}"
-        return f"These are {'your own' if self.is_real else 'simulated'} prices of {summary.pair}{source}."
+            return f"These are {_unseeded(summary.synthetic)}. They say nothing about a real market."
+        first, *others = self.facts["Data"].split(", ")
+        source = "" if self.best.pairs else f", from {first}{' and other files' * bool(others)}"
+        return f"These are your own prices of {summary.pair}{source}."
 
     @property
     def test(self) -> str:
@@ -220,6 +230,11 @@ def _collapse(figures: Figures) -> str | None:
     which = f" ({action})" if len(set(stuck)) == 1 else ""
     folds = counted(len(traded), "fold")
     return f"collapsed to one action{which} in {len(stuck):,} of {folds}: there it takes no notice of the market."
+
+
+def _unseeded(text: str) -> str:
+    """A synthetic market's seed would be taken for one of the run's."""
+    return text.replace("(seed ", "(market ")
 
 
 def _net(figures: Figures) -> float:

@@ -1,128 +1,129 @@
-"""A run's results as words, as a table and as one offline HTML page."""
+"""A run's results as HTML: one page that works offline, and a summary for notebooks."""
 
-import base64
-import gzip
-import json
 from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import jinja2
-import numpy as np
-import pandas as pd
+import msgspec
 
-from kerasrl_fx.data import clock
 from kerasrl_fx.data.description import counted
-from kerasrl_fx.reporting import plots
+from kerasrl_fx.reporting import packing, plots, tables
+from kerasrl_fx.reporting.answer import Answer, is_incredible, is_optimum, why
+from kerasrl_fx.reporting.breakdown import HOURS, Breakdown
+from kerasrl_fx.reporting.charts import SECTIONS, Chart, Charts, Style, plain
 from kerasrl_fx.reporting.statistics import MIN_DAYS
+from kerasrl_fx.reporting.verdicts import _rounded_up as rounded_up
 
-Document = dict[str, Any]
-_BARS_SHOWN = 400_000  # the latest ones, a little over a year of minutes: it bounds the page's size
-_COLUMNS = {
-    "net_pnl": ("Net profit", "{:,.0f}"),
-    "realised_pnl": ("Realised", "{:,.0f}"),
-    "costs": ("Costs", "{:,.0f}"),
-    "trades": ("Trades", "{:,.0f}"),
-    "max_drawdown": ("Drawdown", "{:,.0f}"),
-    "share_of_optimum": ("Of optimum", "{:.0%}"),
-    "stood_aside": ("Stood aside", "{}/{folds}"),
-}
-_MORE_COLUMNS = {
-    "sharpe": ("Sharpe", "{:.2f}"),
-    "turnover": ("Turnover a day", "{:,.1f}"),
-    "hit_rate": ("Hit rate", "{:.0%}"),
-    "break_even_spread_pips": ("Break-even spread, pips", "{:.2f}"),
-}
+_MOST_SUMS = 1_000_000  # daily figures behind the charts: with the budgets in `packing`, it bounds the page's size
+_MOST_CHARTED = 40
+_MOST_CHOSEN = 5  # when the page opens
+_MOST_FOLDS = 250  # that are listed for one strategy
 
 
-def headline(document: Document) -> list[str]:
-    folds, seeds = document["folds"], document["settings"]["run"]["seeds"]
-    facts = document["assumptions"]
-    tested = f"tested from {folds[0]['test_from']} to {folds[-1]['test_to']} in {counted(len(folds), 'fold')}"
-    averaged = f", mean of {seeds} seeds" if seeds > 1 else ""
-    lines = [
-        f"{document['pair']}, {tested}{averaged}. Money in {document['currency']}.",
-        f"Spread: {facts['Spread']}. Swap: {facts['Swap']}.",
-    ]
-    if document["synthetic"]:
-        lines.insert(0, f"These are {document['synthetic']}. They say nothing about a real market.")
-    return lines
+class Tile(NamedTuple):
+    label: str
+    value: str
+    note: str
 
 
-def rows(document: Document, every_column: bool = False) -> list[dict[str, str]]:
-    entries = document["strategies"]
-    columns = _COLUMNS | _MORE_COLUMNS if every_column else _COLUMNS
-    shown = {
-        key: column for key, column in columns.items() if any(entry.get(key) is not None for entry in entries.values())
+def summary_html(answer: Answer) -> str:
+    return _render("summary.html", answer)
+
+
+def page(money: Breakdown) -> str:
+    from plotly.offline import get_plotlyjs
+
+    answer, names = money.answer, _charted(money.answer)
+    maker = Charts(money, names)
+    sections = {
+        heading: [chart for kind in kinds for chart in kind(maker) if chart.traces and chart.is_telling]
+        for heading, kinds in SECTIONS.items()
     }
-    if len(entries["flat"]["daily_pnl"]) < MIN_DAYS:
-        shown.pop("sharpe", None)  # of a few days it is only noise
-    table = []
-    for name, entry in entries.items():
-        row = {"Strategy": name + (" (failed folds)" if entry.get("failed_folds") else "")}
-        row |= {
-            title: "-" if entry.get(key) is None else form.format(entry[key], **entry)
-            for key, (title, form) in shown.items()
-        }
-        daily = entry.get("comparisons", {}).get("staying flat", {})
-        if every_column and len(entry["daily_pnl"]) >= MIN_DAYS:
-            row["A day, 95% interval"] = (
-                "-" if daily.get("low") is None else f"{daily['low']:,.0f} to {daily['high']:,.0f}"
-            )
-        table.append(row)
-    return table
+    tapes = packing.tapes(money, names)
+    data = {
+        "days": answer.days,
+        "strategies": [{"name": name, "label": plain(name), "colour": maker.colours[name]} for name in names],
+        "look": plots.LOOK,
+        "charts": [_for_script(chart) for charts in sections.values() for chart in charts],
+        "tapes": tapes,
+    }
+    return _render(
+        "report.html",
+        answer,
+        tiles=_tiles(answer),
+        names=names,
+        chosen=_chosen(answer, names),
+        colours=maker.colours,
+        sections=sections,
+        tapes=tapes,
+        fold_ends={fold.test_from: fold.test_to for fold in answer.summary.folds},
+        most_folds=_MOST_FOLDS,
+        data=packing.packed(msgspec.json.encode(data)),
+        plotly=packing.packed(get_plotlyjs().encode()),
+    )
+
+
+def _render(template: str, answer: Answer, **more: object) -> str:
+    ends = [abs(end) for each in answer.contenders.values() for end in each.sharpe_interval or ()]
+    table = {"rows": tables.rows(answer), "columns": tables.columns(answer), "reach": 1.1 * max([1, *ends])}
+    return _templates().get_template(template).render(answer=answer, **table, **more)
 
 
 @cache
 def _templates() -> jinja2.Environment:
-    return jinja2.Environment(loader=jinja2.PackageLoader("kerasrl_fx.reporting"), autoescape=True, trim_blocks=True)
-
-
-def summary_html(document: Document) -> str:
-    verdicts = {name: entry["verdict"] for name, entry in document["strategies"].items()}
-    return (
-        _templates()
-        .get_template("summary.html")
-        .render(headline=headline(document), verdicts=verdicts, rows=rows(document, True))
+    loader = jinja2.PackageLoader("kerasrl_fx.reporting")
+    templates = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
+    templates.filters |= {"why": why, "counted": counted}
+    return templates
 
 
-def page(document: Document, history: pd.DataFrame) -> str:
-    from plotly.offline import get_plotlyjs
+def _tiles(answer: Answer) -> list[Tile]:
+    best, summary = answer.best, answer.summary
+    interval, detectable = best.sharpe_interval, best.detectable_sharpe
+    if interval is None:
+        chance = "No verdict" if best.trades or best.failed_folds else "No"
+        because = f"a verdict needs {MIN_DAYS} days" if len(answer.days) < MIN_DAYS else "see the verdicts below"
+    else:
+        chance = "Yes" if best.has_edge else "Suspect" if is_incredible(best) else "A loss" if interval[1] < 0 else "No"
+        because = f"its Sharpe lies between {interval[0]:.2g} and {rounded_up(interval[1])}"
+    profit = f"{answer.money(best.net_pnl or 0)} {summary.currency} after costs" if best.trades else "never traded"
+    return [
+        Tile("Winner" if best.has_edge else "Best tried", answer.leader, profit),
+        Tile("Beyond chance?", chance, because),
+        Tile(
+            "Findable edge",
+            f"Sharpe {rounded_up(detectable)}" if detectable else "Unknown",
+            "or more would be found four times in five" if detectable else f"from {counted(len(answer.days), 'day')}",
+        ),
+        Tile("Prices", "Your own" if answer.is_real else "Synthetic", summary.pair),
+    ]
 
-    figures = [plots.figure(kind, document) for kind in plots.KINDS]
-    return (
-        _templates()
-        .get_template("report.html")
-        .render(
-            document=document,
-            summary=summary_html(document),
-            figures=[json.loads(figure.to_json()) for figure in figures if figure.data],
-            days=_packed_days(history.iloc[-_BARS_SHOWN:]),
-            plotly=get_plotlyjs(),
-        )
-    )
+
+def _charted(answer: Answer) -> list[str]:
+    """The best strategies, as many as fit, and the yardsticks. Staying flat is the line at zero."""
+    rows = len(HOURS) + 10 + 4 * answer.seeds + 3 * len(answer.best.pairs or ())
+    yardsticks = [name for name in answer.ranked if name not in answer.contenders and name != "flat"]
+    room = min(_MOST_SUMS // (rows * len(answer.days)) - len(yardsticks), _MOST_CHARTED)
+    return [name for name in answer.contenders if name != "flat"][: max(room, 1)] + yardsticks
 
 
-def _packed_days(history: pd.DataFrame) -> str:
-    """Prices and positions as gzipped JSON of differences, which are mostly small or zero."""
+def _chosen(answer: Answer, names: list[str]) -> set[str]:
+    """The best few, the best of each sweep, and the yardsticks that do not dwarf them."""
+    best_variants = {answer.ranked[name].variant_of: name for name in reversed(names) if answer.ranked[name].varied}
+    optima = [name for name in names if is_optimum(name, answer.ranked[name])]
+    best = [name for name in answer.contenders if name != "random"][:_MOST_CHOSEN]
+    return {answer.leader, *best, *best_variants.values(), "buy-and-hold", *optima[:1]}
 
-    def steps(values: Any) -> list[int]:
-        return list(np.diff(np.rint(values).astype(np.int64), prepend=0).tolist())
 
-    close = history["close"].to_numpy()
-    scale = 10 ** (6 - len(str(int(close.max()))))
-    days, starts = np.unique(history["day"].to_numpy().astype("M8[D]"), return_index=True)
-    if len(history) < 3 * len(days):  # daily bars are shown all at once
-        days, starts = days[:1], starts[:1]
-    packed = {
-        "days": days.astype(str).tolist(),
-        "starts": [*starts.tolist(), len(history)],
-        "seconds": steps(clock.nanoseconds(history.index) // 10**9),
-        "scale": scale,
-        "close": steps(close * scale),
-        "trades": [
-            [str(name).removeprefix("position:"), steps(history[name].fillna(0))]
-            for name in history.filter(like="position:")
-        ],
-    }
-    return base64.b64encode(gzip.compress(json.dumps(packed, separators=(",", ":")).encode(), 4, mtime=0)).decode()
+def _for_script(chart: Chart) -> Style:
+    traces = [
+        {
+            "strategies": strategies,
+            "style": style,
+            "y": y and {"how": y.how, "scale": 10**y.decimals, "daily": packing.whole_numbers(y.daily, y.decimals)},
+        }
+        for strategies, style, y in chart.traces
+    ]
+    return {"traces": traces, "layout": chart.layout | {"xaxis": chart.xaxis, "yaxis": chart.yaxis}}

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from kerasrl_fx.reporting import plots, report, terminal
 from kerasrl_fx.reporting.answer import Answer
+from kerasrl_fx.reporting.breakdown import Breakdown
 from kerasrl_fx.reporting.summary import Figures, Summary
 from kerasrl_fx.storage import PathLike, Stored, atomic_path, write_text
 from kerasrl_fx.storage.documents import FORMAT_VERSION, file_checksum, read_document, write_document
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 
 _FORMULA = tuple("'=+-@\t\r")  # a spreadsheet would run a cell that starts like this
 _TABLES = ("trades.csv", "history.parquet")
+_ROWS_AT_ONCE = 100_000
 _COLUMNS = (
     "net_pnl", "net_pnl_percent", "realised_pnl", "costs", "swap", "trades", "max_drawdown", "sharpe",
     "sharpe_interval", "detectable_sharpe", "turnover", "hit_rate", "break_even_spread_pips", "folds", "stood_aside",
@@ -72,37 +76,55 @@ class Results:
         return {name: each.verdict for name, each in self.summary.strategies.items()}
 
     def plot(self, kind: str = "equity") -> "Figure":
-        """A Plotly figure: "equity", "drawdown", "realised", "learning" or "limits"."""
-        return plots.figure(kind, self.document)
+        """One of the report's charts, as a Plotly figure.
+
+        Profit: "equity", "drawdown", "realised", "hours", "weekdays", "years", "spread", "pairs" and "sweep".
+        Training: "beliefs", "folds", "learning" and "limits".
+        """
+        return plots.figure(kind, self._breakdown())
+
+    def _breakdown(self) -> Breakdown:
+        return Breakdown(Answer(self.summary), self.trades, self.history)
 
     def __repr__(self) -> str:
         """What the command line prints, fitted to the terminal if there is one."""
         return terminal.text(Answer(self.summary), shutil.get_terminal_size((0, 0)).columns or None)
 
     def _repr_html_(self) -> str:
-        return report.summary_html(self.document)
+        return report.summary_html(Answer(self.summary))
 
     def write(self, folder: PathLike) -> None:
+        """Write the report, the two tables and, last, results.json, which vouches for them."""
         folder = Path(folder)
-        self._write_trades(folder / "trades.csv")
-        with atomic_path(folder / "history.parquet") as scratch, scratch.open("wb") as file:
-            self.history.to_parquet(file)
-        write_text(folder / "report.html", report.page(self.document, self.history))
+        with ThreadPoolExecutor(1) as beside:  # Arrow writes without Python's lock
+            ledger = beside.submit(self._write_trades, folder / "trades.csv")
+            with atomic_path(folder / "history.parquet") as scratch, scratch.open("wb") as file:
+                self.history.to_parquet(file)
+            write_text(folder / "report.html", report.page(self._breakdown()))
+            ledger.result()
         checksums = {name: file_checksum(folder / name) for name in _TABLES}
         write_document(folder / "results.json", _strict(self.document) | {"checksums": checksums})
 
     def _write_trades(self, path: Path) -> None:
-        trades = self.trades.round(dict.fromkeys(self.trades.select_dtypes("float"), 8))
-        for column in {"strategy", "pair"} & set(trades):
-            names = trades[column].astype("category")
-            trades[column] = names.cat.rename_categories(lambda name: "'" * name.startswith(_FORMULA) + name)
-        table = pa.Table.from_pandas(trades, preserve_index=False)
-        for name, kind in (("time", pa.timestamp("s", "UTC")), ("day", pa.date32())):
-            table = table.set_column(table.column_names.index(name), name, table[name].cast(kind, safe=False))
         with atomic_path(path) as scratch, scratch.open("wb") as file:
             if not "".join(self.summary.strategies).isascii():
                 file.write("\ufeff".encode())  # or Excel reads it in the local code page
-            pyarrow.csv.write_csv(table, file)
+            for start in range(0, len(self.trades) or 1, _ROWS_AT_ONCE):
+                part = self.trades.iloc[start : start + _ROWS_AT_ONCE]
+                table = pa.table({name: _for_csv(part[name]) for name in part})
+                pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=not start))
+
+
+def _for_csv(column: "pd.Series[Any]") -> pa.Array:
+    values = pa.array(column.round(8) + 0 if column.dtype == float else column)  # adding clears the sign of -0
+    if column.name == "time":  # Arrow takes five times as long over a stamp that has a zone
+        return pc.binary_join_element_wise(values.cast(pa.timestamp("s"), safe=False).cast(pa.string()), "Z", "")
+    if column.name == "day":
+        return values.cast(pa.date32())
+    if column.name in ("strategy", "pair"):
+        codes, names = pd.factorize(column)
+        return pa.array(["'" * name.startswith(_FORMULA) + name for name in names], pa.string()).take(codes)
+    return values
 
 
 def _table(figures: dict[str, Figures]) -> pd.DataFrame:

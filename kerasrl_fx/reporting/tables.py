@@ -14,6 +14,7 @@ class Column(NamedTuple):
     title: str
     meaning: str
     cell: Callable[[Figures], str]
+    is_interval: bool = False  # the report draws it, and a terminal leaves it to the verdicts
 
 
 class Row(NamedTuple):
@@ -60,6 +61,12 @@ def _columns(answer: Answer) -> Iterator[Column]:
             "Mean daily profit over its standard deviation, scaled to a year. Real edges have 1 to 3.",
             lambda each: _number(each.sharpe, "{:.2f}"),
         )
+    yield Column(
+        "Interval",
+        "Where the true Sharpe lies, at 95% and allowing for every strategy tried. An edge is wholly above zero.",
+        lambda each: "{:,.1f} to {:,.1f}".format(*each.sharpe_interval) if each.sharpe_interval else BLANK,
+        is_interval=True,
+    )
     yield Column(
         "Edge",
         "Yes if it beats staying flat beyond chance, loses if it trails beyond chance, and unproven if neither.",

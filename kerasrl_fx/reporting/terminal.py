@@ -43,7 +43,7 @@ def _table(answer: Answer, width: int) -> Iterator[str]:
     rows = tables.rows(answer)
     labels = ["Strategy", *(_GAP * bool(row.pair) + row.label for row in rows)]
     label_width, lines, is_needed = max(map(cell_len, labels)), [""] * len(labels), True
-    for column in tables.columns(answer):
+    for column in (each for each in tables.columns(answer) if not each.is_interval):
         cells = [column.title, *(column.cell(row.figures) for row in rows)]
         size = max(map(len, cells))
         if not is_needed and label_width + len(lines[0] + _GAP) + size > width:

@@ -1,0 +1,76 @@
+"""The charts' figures, against the results that they must add up to."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import kerasrl_fx
+from kerasrl_fx.reporting import packing
+from kerasrl_fx.reporting.charts import KINDS
+
+RULE = "ma-cross (fast=5)"
+
+
+def trace(results, kind, name, place=0):
+    return [each for each in results.plot(kind).data if each.name == name][place]
+
+
+@pytest.mark.parametrize("kind", ["weekdays", "years"])
+def test_the_parts_add_up_to_the_net_profit(sweep, kind):
+    results = kerasrl_fx.load_results(sweep)
+    assert sum(trace(results, kind, RULE).y) == pytest.approx(results.table.loc[RULE, "net_pnl"], rel=1e-4)
+
+
+def test_the_spread_chart_crosses_zero_at_the_break_even_spread(sweep):
+    results = kerasrl_fx.load_results(sweep)
+    free, paid, *_ = trace(results, "spread", RULE).y
+    assert paid == pytest.approx(results.table.loc[RULE, "net_pnl"])
+    assert free / (free - paid) == pytest.approx(results.table.loc[RULE, "break_even_spread_pips"])  # of one pip paid
+
+
+def test_a_sweep_shows_profit_before_and_after_costs(sweep):
+    results = kerasrl_fx.load_results(sweep)
+    variants = results.table.loc[[RULE, "ma-cross (fast=20)"]]
+    before, after = (trace(results, "sweep", f"ma-cross, {when} costs") for when in ("before", "after"))
+    assert after.x == ("5", "20")
+    assert list(after.y) == pytest.approx(list(variants["net_pnl"]))
+    assert list(before.y) == pytest.approx(list(variants["net_pnl"] + variants["costs"]))
+
+
+def test_a_basket_shows_each_pair_and_the_whole_in_money_and_percent(basket):
+    results = kerasrl_fx.load_results(basket)
+    parts = pd.concat([results.pairs.loc["rsi"], results.table.loc[["rsi"]]])
+    for place, column in enumerate(["net_pnl", "net_pnl_percent"]):
+        assert list(trace(results, "pairs", "rsi", place).y) == pytest.approx(list(parts[column]))
+
+
+def test_costs_are_means_over_seeds(basket):
+    results = kerasrl_fx.load_results(basket)
+    free, paid, *_ = trace(results, "spread", "random").y
+    assert free - paid == pytest.approx(results.summary.strategies["random"].spread_cost)
+
+
+def test_every_kind_draws_and_version_1_has_a_report(basket, tmp_path):
+    old = kerasrl_fx.load_results(Path(__file__).parents[1] / "stored" / "run-v1")
+    drawn = [{kind for kind in KINDS if each.plot(kind).data} for each in (old, kerasrl_fx.load_results(basket))]
+    assert drawn[0] == {"equity", "drawdown", "realised", "weekdays", "years", "spread", "learning"}
+    assert drawn[1] >= {"pairs", "beliefs", "folds"}
+    old.write(tmp_path)
+    assert "Too few days to tell" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    pd.testing.assert_frame_equal(kerasrl_fx.load_results(tmp_path).trades, old.trades)
+
+
+def test_a_ledger_written_in_parts_is_the_same_file(sweep, tmp_path, monkeypatch):
+    monkeypatch.setattr("kerasrl_fx.reporting.results._ROWS_AT_ONCE", 1000)
+    kerasrl_fx.load_results(sweep).write(tmp_path)
+    assert (tmp_path / "trades.csv").read_bytes() == (sweep / "trades.csv").read_bytes()
+
+
+@given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=200), st.integers(0, 200))
+def test_rounding_errors_do_not_add_up_over_the_days(daily, first):
+    (cents,) = packing.whole_numbers(np.array([daily]), 2)
+    assert sum(cents[first:]) / 100 == pytest.approx(sum(daily[first:]), abs=0.0101)
