@@ -79,6 +79,10 @@ class Strategy:
         """
         return cls("outside", name or checks.name_of(train), settings={"continuous": continuous}, train_agent=train)
 
+    def __getstate__(self) -> dict[str, object]:
+        """A worker finds the entry by its name, so what is derived from that stays behind."""
+        return {each.name: vars(self)[each.name] for each in dataclasses.fields(self)}
+
     def __add__(self, parts: str) -> "Strategy":
         added = "+" + parts.strip(" +")
         return dataclasses.replace(self, spec=self.spec + added, name=self.name + added)

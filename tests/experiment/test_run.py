@@ -7,6 +7,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from fx_helpers import cli, most_changes
 from msgspec.structs import astuple
@@ -165,7 +166,7 @@ def test_results_stored_in_format_1_open():
 
 @pytest.fixture(scope="module")
 def reference(tmp_path_factory):
-    """A run from the command line, which the others must equal."""
+    """A run from the command line, in threads, which the others must equal."""
     home = tmp_path_factory.mktemp("cli")
     BARS.to_csv(home / "USDJPY.csv")
     (home / "run.toml").write_text("[learning]\nsteps = 3200\n[account]\ncommission_pips = 0.1")
@@ -188,13 +189,17 @@ def wait_for_a_fold(out, process):
 
 
 @pytest.mark.xdist_group("command line")
-def test_a_killed_run_is_completed_by_two_workers_from_its_own_toml(reference, tmp_path):
+def test_a_killed_run_of_two_workers_is_completed_from_its_own_toml(reference, tmp_path):
     arguments = ["run", "--config", str(reference / "settings.toml"), "--out", str(tmp_path)]
-    with subprocess.Popen([sys.executable, "-m", "kerasrl_fx", *arguments]) as process:
+    with psutil.Popen([sys.executable, "-m", "kerasrl_fx", *arguments, "--jobs", "2"]) as process:
         wait_for_a_fold(tmp_path, process)
+        workers = [each for each in process.children() if "popen_loky" in " ".join(each.cmdline())]
         process.kill()
+    _, left = psutil.wait_procs(workers, timeout=15)
+    assert len(workers) == 2
+    assert all(each.status() == psutil.STATUS_ZOMBIE for each in left), "the workers end with their parent"
     assert not (tmp_path / "results.json").exists()
-    assert "already in the folder" in cli(*arguments, "--jobs", 2).stderr
+    assert "already in the folder" in cli(*arguments, "--jobs", 1).stderr
     assert same_results(reference, tmp_path)
 
 
