@@ -127,7 +127,9 @@ class OwnRule:
         if table.shape[1] != 1 or (np.abs(table) > 1 + 1e-9).any():
             found = f"{table.shape[1]} columns" if table.shape[1] != 1 else f"{np.nanmax(np.abs(table)):g}"
             raise ValueError(f"The rule {name!r} must give one target from -1 to 1 for each bar, and gives {found}.")
-        return np.nan_to_num(table[:, 0])
+        if np.isnan(table[-1, 0]) and not np.isnan(table).all():  # it has warmed up, so this is a fault
+            raise ValueError(f"The rule {name!r} is NaN at {bars.index[-1]}.")
+        return np.asarray(np.nan_to_num(table[:, 0]))
 
 
 def _side(values: "pd.Series[float]") -> np.ndarray:

@@ -1,3 +1,4 @@
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -82,6 +83,40 @@ def test_a_backtest_refuses_training_days_and_other_markets(agent):
         kerasrl_fx.backtest(agent, BARS)
     with pytest.raises(ValueError, match="timeframe"):
         kerasrl_fx.backtest(agent, MINUTES, from_day="2024-01-11")
+
+
+def test_days_that_were_fitted_later_are_no_test_either(agent, tmp_path):
+    agent.save(tmp_path / "agent")
+    loaded = kerasrl_fx.load(tmp_path / "agent", {"momentum": momentum})
+    loaded.fit(kerasrl_fx.FXEnv(BARS.loc["2024-01-10 22:00":"2024-01-12"], features=momentum), 10, verbose=0)
+    loaded.save(tmp_path / "agent")
+    loaded = kerasrl_fx.load(tmp_path / "agent", {"momentum": momentum})
+    with pytest.raises(ValueError, match="--from 2024-01-13"):
+        kerasrl_fx.backtest(loaded, BARS, from_day="2024-01-11")
+    del loaded.attachments["setup"]  # as if it had been built by hand
+    assert "fitted on some of these days" in kerasrl_fx.backtest(loaded, BARS, features=momentum).verdict
+
+
+def test_a_refused_bar_leaves_no_trace():
+    bars = BARS.assign(mood=np.sin(np.arange(len(BARS)))).iloc[:-20]
+    planner = kerasrl_fx.train(bars, "planner+limited", features=["mood"], to_day="2024-01-10")
+    rule = kerasrl_fx.train(bars, kerasrl_fx.Strategy.from_positions("mood") + "limited")
+    for trained in (planner, rule):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            calm, troubled = (Trader(trained, bars.iloc[:-90]) for _ in range(2))
+        for time, bar in bars.iloc[-90:].iterrows():
+            faults = (
+                {"open": bar["open"] / 100},
+                {"high": bar["low"] - 1},
+                {"mood": np.nan},
+                {"time": "2091-01-02 10:00Z"},
+            )
+            for fault in faults:
+                with pytest.raises(ValueError, match=r"mood|The bar"):
+                    troubled.step({**bar, "time": time, **fault})
+            assert troubled.step(bar) == calm.step(bar)
+        assert troubled.account.to_stored() == calm.account.to_stored()
 
 
 def test_a_trader_refuses_bad_bars(agent):
