@@ -3,18 +3,18 @@ volatility. Costs are zero, so that the true mean is zero too: the hardest case.
 
     python benchmarks/verdicts.py [RUNS]
 
-"Power" is on a planted trend, beside a plain t-test on the same daily profits, which is never less willing to claim an
-edge than the test of release 0.1.0.
+"Power" is on a planted trend. Beside each figure stands that of the same test on the daily profits alone, without the
+risk that was held.
 """
 
 import json
 import sys
 
 import numpy as np
-from scipy import stats
 
 import kerasrl_fx as fx
 from kerasrl_fx.market.market import Market
+from kerasrl_fx.reporting.statistics import Profits, estimate
 from kerasrl_fx.trading.backtest import Backtest
 
 FREE = {"spread_pips": 0, "leverage": np.inf}
@@ -55,8 +55,8 @@ SHAPES = {
 
 def claims(market, lots):
     tested = Backtest(market, lots)
-    daily = tested.daily["net_pnl"]
-    return tested.has_edge, daily.std() > 0 and stats.ttest_1samp(daily, 0, alternative="greater").pvalue <= 0.025
+    without_risk = estimate({"it": Profits(tested.daily["net_pnl"].to_numpy()[None], 0)}, 1)["it"]
+    return tested.has_edge, without_risk.sign > 0
 
 
 def level(days, runs):
@@ -84,4 +84,4 @@ if __name__ == "__main__":
         f"power, {days} days, Sharpe {sharpe}": power(days, sharpe, runs)
         for days, sharpe in ((20, 12), (250, 3), (2000, 1.2))
     }
-    print(json.dumps({"each is": ["our verdict", "a plain t-test"], **rows}))
+    print(json.dumps({"each is": ["our verdict", "on daily profits alone"], **rows}))
