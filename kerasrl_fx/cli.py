@@ -245,6 +245,20 @@ def backtest(
         storage.write_text(out, statement.ledger.to_csv(index=False))
 
 
+@app.command()
+def upgrade(
+    paths: Annotated[list[Path], _argument("Scripts, notebooks or folders.")],
+    write: Annotated[bool, _option("Apply the changes. Without it they are only shown.", "--write")] = False,
+) -> None:
+    """Rewrite keras-rl code for today's Keras, gym and NumPy."""
+    from kerasrl_fx.upgrade import upgrade
+
+    report = upgrade(paths, write)
+    print(report)
+    if report.failed:
+        raise typer.Exit(1)
+
+
 @runtime_checkable
 class _UsageError(Protocol):
     """A wrong flag. Typer keeps its class private."""
