@@ -1,24 +1,25 @@
 """Share of the exact optimum on unseen days of markets with a planted edge, and profit on markets without.
 
-Each of 5 seeds has its own market: 10 days to train on and the next 20 to test on. The defaults
+Each of 3 seeds has its own market: 10 days to train on and the next 20 to test on. The defaults
 were settled on other edges and other seeds.
 
-    python benchmarks/edge.py planted|limited|noise
+    python benchmarks/edge.py planted [STRATEGY...]|limited|noise
     python benchmarks/edge.py race kerasrl_fx|sb3|sbx
 """
 
+import dataclasses
 import json
 import sys
 import time
 
 import numpy as np
-from kerasrl_fx.experiment.backtest import play
 
 import kerasrl_fx
 from kerasrl_fx import Edge, Strategy
-from kerasrl_fx.experiment import optimum
 from kerasrl_fx.market.market import Market
+from kerasrl_fx.market.playing import SideBySide
 from kerasrl_fx.market.statement import profits
+from kerasrl_fx.strategies.optimum import Optimum
 
 EDGES = [
     Edge("trend", 0.2, 8),
@@ -31,30 +32,28 @@ EDGES = [
     Edge("time_of_day", 0.2, 480),
 ]
 BEST = ["dqn+counterfactual+validated", "ddpg+counterfactual+validated"]
-SEEDS = range(5)
+SEEDS = range(3)
 
 
 class Case:
-    def __init__(self, edge, seed, hold=1):
-        bars = kerasrl_fx.synthetic_bars(30, seed=seed, edge=edge)
-        self.market, self.seed = Market(bars), seed
-        self.training, self.episodes = self.market.between(*self.market.dates[[0, 9]]), self.market.episodes[10:]
-        self.best = self.profit(optimum.best_actions(bars, self.market, self.episodes, hold))
+    compiled = {}  # noqa: RUF012
 
-    def profit(self, actions, continuous=False):
+    def __init__(self, edge, seed, hold=1):
+        market, self.seed = Market(kerasrl_fx.synthetic_bars(30, seed=seed, edge=edge)), seed
+        self.training, self.test = market.between(*market.dates[[0, 9]]), market.between(*market.dates[[10, -1]])
+        self.best = self.profit(Optimum(edge, hold).play(self.test).lots)
+
+    def profit(self, lots):
         """In standard deviations of a bar's move, per bar."""
-        move = np.diff(self.market.tape["close"]).std() * 5000
-        return profits(self.market, actions, continuous, self.episodes).mean() / move
+        return profits(self.test, lots).mean() / (np.diff(self.test.tape["close"]).std() * 5000)
 
     def train(self, strategy):
-        from kerasrl_fx.experiment import training
-
+        recipe = dataclasses.replace(strategy.recipe, cache=self.compiled.setdefault(strategy.name, {}))
         start = time.perf_counter()
-        agent = training.fit(strategy, self.training, self.seed, strategy.name).agent
-        return agent, time.perf_counter() - start
+        return recipe.train(self.training, self.seed), time.perf_counter() - start
 
-    def share(self, agent):
-        return self.profit(play(agent, self.market, self.episodes), agent.continuous) / self.best
+    def share(self, player):
+        return self.profit(player.play(self.test).lots) / self.best
 
 
 def table(strategies, hold=1):
@@ -67,7 +66,7 @@ def table(strategies, hold=1):
         for name, case in ((name, case) for name, each in cases.items() for case in each):
             agent, took = case.train(strategy)
             if hold > 1 and "limited" not in strategy.parts:
-                attach(ActionChangeLimitedPolicy(None, 1, hold, initial_action=5), agent)
+                attach(ActionChangeLimitedPolicy(None, 1, hold, initial_action=5), agent.agent)
             row[name] += case.share(agent) / len(SEEDS)
             seconds.append(took)
         row["seconds a fold"] = np.median(seconds)
@@ -75,10 +74,12 @@ def table(strategies, hold=1):
 
 
 def noise():
-    """Every default strategy on 20 days of a random walk, with and without a dip at rollover."""
+    """The validated strategies on 20 days of a random walk, with and without a dip at rollover."""
     rows = {}
     for dip in (0, 6):
-        results = kerasrl_fx.run(kerasrl_fx.synthetic_bars(30, seed=1 + dip, rollover_dip_pips=dip), folds=20, jobs=2)
+        results = kerasrl_fx.run(
+            kerasrl_fx.synthetic_bars(30, seed=1 + dip, rollover_dip_pips=dip), BEST, train_days=10, folds=20
+        )
         learners = results.table.dropna(subset="folds")
         rows[f"dip {dip}"] = {
             "edges claimed": int(results.table["has_edge"].sum()),
@@ -105,7 +106,6 @@ def race(library, trials=8):
 
 def peer_trial(module, case, rng, steps=100_000, pauses=10):
     """One random draw of settings. The peer keeps its best checkpoint, judged on the test days themselves."""
-    from kerasrl_fx.experiment.backtest import _SideBySide
     from stable_baselines3.common.vec_env import DummyVecEnv
 
     settings = {
@@ -123,18 +123,18 @@ def peer_trial(module, case, rng, steps=100_000, pauses=10):
         start = time.perf_counter()
         model.learn(steps // pauses, reset_num_timesteps=False)
         seconds += time.perf_counter() - start
-        test = _SideBySide(case.market, case.episodes, continuous=False)
+        test = SideBySide(case.test, continuous=False)
         observations, _ = test.reset()
-        for _ in range(np.diff(case.episodes).max()):
+        while test.running.any():
             observations = test.step(model.predict(observations, deterministic=True)[0])[0]
-        curve.append({"share": case.profit(test.taken) / case.best, "seconds": seconds})
+        curve.append({"share": case.profit(test.lots) / case.best, "seconds": seconds})
     return max(curve, key=lambda point: point["share"]) | settings
 
 
 if __name__ == "__main__":
     limited = Strategy("dqn+counterfactual+limited", settings={"max_changes": 1, "change_window": 30})
     sections = {
-        "planted": lambda: table([Strategy(name) for name in BEST]),
+        "planted": lambda: table([Strategy(name) for name in sys.argv[2:] or BEST]),
         "limited": lambda: table([limited, Strategy("dqn+counterfactual", "clamped afterwards")], hold=30),
         "noise": noise,
         "race": lambda: race(sys.argv[2]),

@@ -1,12 +1,11 @@
 """Seconds and peak memory of the commands and the Python calls, on a day, a year and ten years of bars.
 
-python benchmarks/entry_points.py commands|calls|networks
-python benchmarks/entry_points.py default|year YEAR.zip
+python benchmarks/entry_points.py commands|calls|networks|baskets|rules
+python benchmarks/entry_points.py default [FILE...]
 """
 
 import contextlib
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -53,33 +52,29 @@ def write(folder, days):
 def commands(folder):
     files = {name: write(folder, days) for name, days in SIZES.items()}
     ready = "import sys, kerasrl_fx; kerasrl_fx.FXEnv(sys.argv[1]).reset()"
-    cold = os.environ | {"NUMBA_CACHE_DIR": str(Path(folder, "cache"))}
     rows = {"import": process(sys.executable, "-c", "import kerasrl_fx"), "--help": process(*CLI, "--help")}
-    rows["file to FXEnv, day, first ever"] = process(sys.executable, "-c", ready, files["day"], env=cold)
     for name, file in files.items():
         rows[f"inspect, {name}"] = process(*CLI, "inspect", file)
         rows[f"file to FXEnv, {name}"] = process(sys.executable, "-c", ready, file)
+        rows[f"backtest ma-cross, {name}"] = process(*CLI, "backtest", "ma-cross", file)
         if name != "day":
-            agent, out = Path(folder, f"{name}.agent"), Path(folder, name)
-            rows[f"train, {name}"] = process(
-                *CLI, "train", file, "--strategy", "dqn+counterfactual", "--to", "2024-01-19", "--out", agent
-            )
-            rows[f"backtest, {name}"] = process(*CLI, "backtest", agent, file, "--from", "2024-01-22")
-            rows[f"run, one strategy, {name}"] = process(
-                *CLI, "run", file, "--strategy", "dqn+counterfactual+validated", "--out", out
-            )
-    rows["tune, 3 trials, year"] = process(*CLI, "tune", files["year"], "--trials", 3, "--out", Path(folder, "tune"))
+            agent, fives = Path(folder, f"{name}.agent"), [file, "--timeframe", "5min"]
+            rows[f"run ma-cross, {name}"] = process(*CLI, "run", file, "--strategy", "ma-cross", cwd=folder)
+            rows[f"run planner, 5min, {name}"] = process(*CLI, "run", *fives, "--strategy", "planner", cwd=folder)
+            rows[f"train, 5min, {name}"] = process(*CLI, "train", *fives, "--to", "2024-06-28", "--out", agent)
+            rows[f"backtest, 5min, {name}"] = process(*CLI, "backtest", agent, *fives, "--from", "2024-07-01")
     return rows
 
 
 def calls(folder):
-    rows, agent = {}, kerasrl_fx.train(strategy="dqn+counterfactual+limited", market_seed=1)
+    rows, agent = {}, kerasrl_fx.train(strategy="dqn+counterfactual+limited", market_seed=1, train_days=10)
     for name, days in SIZES.items():
         bars, file = kerasrl_fx.synthetic_bars(days), write(folder, days)
         functions = {
             "read_bars": (kerasrl_fx.read_bars, file),
             "FXEnv": (kerasrl_fx.FXEnv, bars),
             "backtest(function)": (kerasrl_fx.backtest, lambda observation: 10 if observation[3] > 0 else 0, bars),
+            "Forecast.fit": (kerasrl_fx.Forecast.fit, bars),
             "backtest(agent)": (kerasrl_fx.backtest, agent, bars),
         }
         rows[name] = {label: min(seconds(*call) for _ in range(2)) for label, call in functions.items()}
@@ -119,32 +114,43 @@ def networks(folder):
     return rows
 
 
-def default(folder, year):
-    return {"default run": process(*CLI, "run", year, "--out", folder)}
+def default(folder, *files):
+    return {"default run": process(*CLI, "run", *files, "--out", folder)}
 
 
-def year(folder, year):
-    def run(strategy, folds, jobs):
-        return process(
-            *CLI,
-            "run",
-            year,
-            "--strategy",
-            strategy,
-            "--folds",
-            folds,
-            "--jobs",
-            jobs,
-            "--out",
-            tempfile.mkdtemp(dir=folder),
-        )
+def baskets(folder):
+    """A rule on five years of hourly bars for each pair."""
+    code = """
+import sys, kerasrl_fx as fx
+codes = "EUR GBP AUD NZD CAD CHF SGD HKD CNH SEK NOK DKK PLN CZK HUF ILS THB ZAR MXN JPY".split()[: int(sys.argv[1])]
+bars = {"USD" + code: fx.faint_bars(1300, timeframe="1h", seed=seed) for seed, code in enumerate(codes)}
+fx.run(bars, "ma-cross", currency="USD", pip_size=0.01, spread_pips=1, out=sys.argv[2])
+"""
+    return {pairs: process(sys.executable, "-c", code, pairs, Path(folder, str(pairs))) for pairs in (2, 5, 10, 20)}
 
-    main = "dqn+counterfactual+validated"
-    rows = {f"{folds} folds, {jobs} jobs": run(main, folds, jobs) for folds, jobs in (("all", 2), ("all", 1), (25, 2))}
-    return rows | {"ddpg, 40 folds, 2 jobs": run("ddpg", 40, 2)}
+
+def rules(folder):
+    """The same moving-average cross on a year of minutes, here and in backtesting.py."""
+    from backtesting import Backtest, Strategy
+    from backtesting.lib import crossover
+
+    class Cross(Strategy):
+        def init(self):
+            self.fast, self.slow = (self.I(lambda n=n: self.data.Close.s.rolling(n).mean()) for n in (50, 200))
+
+        def next(self):
+            if crossover(self.fast, self.slow):
+                self.buy(size=5000)
+            elif crossover(self.slow, self.fast):
+                self.sell(size=5000)
+
+    bars = kerasrl_fx.synthetic_bars(260)
+    theirs = Backtest(bars.rename(columns=str.title), Cross, cash=10**8, exclusive_orders=True, finalize_trades=True)
+    ours = min(seconds(lambda: kerasrl_fx.backtest("ma-cross", bars, overnight=True).verdict) for _ in range(2))
+    return {"kerasrl_fx": ours, "backtesting.py": seconds(theirs.run)}
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        sections = {each.__name__: each for each in (commands, calls, networks, default, year)}
+        sections = {each.__name__: each for each in (commands, calls, networks, default, baskets, rules)}
         print(json.dumps(sections[sys.argv[1]](scratch, *sys.argv[2:])))

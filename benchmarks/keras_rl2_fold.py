@@ -6,8 +6,7 @@ python benchmarks/keras_rl2_fold.py YEAR.zip      (on TensorFlow 2.12)
 import json
 import sys
 import time
-
-from kerasrl_fx.experiment.strategies import Strategy
+import types
 
 import kerasrl_fx
 from kerasrl_fx.market.market import Market
@@ -43,5 +42,5 @@ def fold(dates):
     return round(time.perf_counter() - start, 1)
 
 
-MARKET, LEARNING = Market(sys.argv[1]), Strategy("ddpg").learning
+MARKET, LEARNING = Market(sys.argv[1]), types.SimpleNamespace(**kerasrl_fx.Strategy("ddpg").defaults)
 print(json.dumps([fold(MARKET.dates[first:]) for first in (100, 101)]))

@@ -55,7 +55,6 @@ if __name__ == "__main__":
     costs = {
         "commission_pips": 0.1,
         "slippage_pips": 0.1,
-        "swap_long_pips": 0.5,
         "stop_loss_pips": 20,
         "take_profit_pips": 40,
     }

@@ -2,7 +2,8 @@
 
     python benchmarks/run.py FOLDER [SECTION...]
 
-FOLDER holds HistData's USD/JPY minutes for 2018 to 2020, as HISTDATA_COM_MT_USDJPY_M1<year>.zip.
+FOLDER has `minutes/`, with HistData's USD/JPY for 2015 to 2020 as HISTDATA_COM_MT_USDJPY_M1<year>.zip, and `hours/`,
+with OANDA's hourly bids and asks.
 All sections together take about two hours on two cores. Run nothing else meanwhile.
 """
 
@@ -10,7 +11,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -65,22 +65,31 @@ def edge(data):
 
 
 def entry_points(data):
-    for arguments in (["commands"], ["calls"], ["networks"], ["default", data[2019]], ["year", data[2019]]):
+    for arguments in (
+        ["commands"],
+        ["calls"],
+        ["networks"],
+        ["baskets"],
+        ["rules"],
+        ["default"],
+        ["default", data[2019]],
+    ):
         measure("kerasrl_fx", "entry_points.py", *arguments)
     measure("keras-rl2", "keras_rl2_fold.py", data[2019])
 
 
-def real_prices(data):
-    for year in (2019, 2020):
-        with tempfile.TemporaryDirectory() as out:
-            flags = ["--from", f"{year}-01-01", "--to", f"{year}-12-31", "--jobs", "2", "--out", out]
-            subprocess.run([sys.executable, "-m", "kerasrl_fx", "run", *data.values(), *flags], check=True)
+def verdicts(data):
+    measure("kerasrl_fx", "verdicts.py")
+
+
+def faint_edges(data):
+    subprocess.run([sys.executable, HERE / "faint_edges.py", "--data", data[2019].parents[1]], check=True)
 
 
 if __name__ == "__main__":
-    sections = {each.__name__: each for each in (agents, market, control, edge, entry_points, real_prices)}
+    sections = {each.__name__: each for each in (agents, market, control, edge, verdicts, entry_points, faint_edges)}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(sections):
         sys.exit(f"{__doc__}\nSections: {', '.join(sections)}")
-    files = {year: Path(sys.argv[1], f"HISTDATA_COM_MT_USDJPY_M1{year}.zip").resolve() for year in (2018, 2019, 2020)}
+    files = {2019: Path(sys.argv[1], "minutes/HISTDATA_COM_MT_USDJPY_M12019.zip").resolve()}
     for name in sys.argv[2:] or sections:
         sections[name](files)
