@@ -92,7 +92,7 @@ def find_dips(
     return dips.ravel()
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def _add_up(moves: np.ndarray, deviations: np.ndarray, slots: np.ndarray, dips: np.ndarray) -> np.ndarray:
     """By clock and slot, the sums of weights, of weighted moves and of their squares, with `dips` filled in."""
     nb_clocks, a_day = dips.shape

@@ -68,7 +68,7 @@ def _together(keys: np.ndarray, shape: tuple[int, ...]) -> sparse.csr_array:
     return on.T @ on
 
 
-@numba.njit(cache=True, fastmath=True)
+@numba.njit(cache=True, nogil=True, fastmath=True)
 def _add_up(
     slots: np.ndarray, table: np.ndarray, moves: np.ndarray, usable: np.ndarray, nb_slots: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -54,9 +54,9 @@ class Planner:
     """It maximises expected profit, less costs, less a penalty on position squared times variance.
 
     Planning on the expected path is exact for scheduled moves, but overlooks that signals will bring
-    news. So signals are made to fade `patience` times as fast, which values waiting, and a planned
-    trade is spared its cost, if `reuse` is 1, by the time they have faded, since news may call
-    for it anyway. Under a limit on changes, each pays a `toll`. All three are chosen by rehearsal.
+    news. So signals are made to fade `patience` times as fast, which values waiting. With a `reuse`
+    of 1, a trade that is planned for after they have faded costs nothing, since news may call for it
+    anyway. Under a limit on changes, each pays a `toll`. All three are chosen by rehearsal.
     """
 
     forecast: Forecast
@@ -101,7 +101,9 @@ class Planner:
         """The planner that does best, of those reached by trying one setting's choices at a time."""
         problem = self.pose_all(market)
         best, most = self, self._solve(problem, market).worth
-        for name in [*choices] * (0 if most == 0 else 2 if "toll" in choices else 1):
+        if most == 0:  # nothing is worth trading
+            return self
+        for name in [*choices] * (2 if "toll" in choices else 1):  # a toll changes what is best for the others
             values = choices[name]
             place = values.index(getattr(best, name))
             for direction in (values[place + 1 :], values[:place][::-1]):

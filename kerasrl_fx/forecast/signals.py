@@ -23,7 +23,7 @@ def table(surprises: np.ndarray, spans: np.ndarray, features: np.ndarray) -> np.
     return signals
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def _fill_averages(surprises: np.ndarray, spans: np.ndarray, signals: np.ndarray) -> None:
     """Exponential averages, each with a variance of about 1 on a random walk."""
     sums, decays, memories = np.zeros(len(spans)), 1 - 1 / spans, MEMORY * spans

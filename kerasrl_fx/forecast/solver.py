@@ -46,7 +46,7 @@ class Problem(NamedTuple):
     closes: bool  # whether the position must be closed at the end of the plan
 
 
-@numba.njit(cache=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def decide(problem: Problem, t: int, held: int, ages: np.ndarray, last_day: int, work: np.ndarray) -> tuple[int, bool]:
     """The lots to hold after bar t, and whether a limit kept it from others.
 
@@ -119,7 +119,7 @@ def _look_ahead(problem: Problem, t: int, last_day: int, locked: int, work: np.n
     return cost
 
 
-@numba.njit(cache=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def play(
     problem: Problem,
     terms: np.ndarray,

@@ -100,7 +100,7 @@ def _shrunk(sums: np.ndarray, counts: np.ndarray, prior: np.ndarray, noise: floa
     return np.asarray((sums + prior_bars * prior) / (counts + prior_bars))
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def _steps(close: np.ndarray, usable: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """The move since the last usable close, over its rhythm. NaN at closes in the daily break."""
     steps, before, variance = np.full(len(close), np.nan), np.nan, 0.0
@@ -111,7 +111,7 @@ def _steps(close: np.ndarray, usable: np.ndarray, scale: np.ndarray) -> np.ndarr
     return steps
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def _follow(steps: np.ndarray, windows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     levels, surprises, totals = np.zeros(len(steps)), np.zeros(len(steps)), np.zeros(len(steps) + 1)
     level, seen = 0.0, 0
