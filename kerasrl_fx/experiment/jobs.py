@@ -91,11 +91,10 @@ def fold_market(market: Market, fold: Fold, is_first: bool) -> Market | None:
 
 def trained(recipe: Recipe, markets: Sequence[Market], seed: int) -> list[tuple[Player, Scaling | None]]:
     """A player for each market, with the scaling of the user's features that it must be shown them in."""
+    if not recipe.entry.seconds:  # it learns nothing from the market
+        return [(recipe.train(each, seed), None) for each in markets]
     scalings = [None if each.features is None else Scaling.fit(each.table[each.first_ready :]) for each in markets]
-    if recipe.entry.seconds:
-        markets = [
-            scaled(each.widened(widening(each)), scaling) for each, scaling in zip(markets, scalings, strict=True)
-        ]
+    markets = [scaled(each.widened(widening(each)), own) for each, own in zip(markets, scalings, strict=True)]
     with _seeded(seed) if recipe.code or markets[0].reward else nullcontext():
         if len(markets) > 1 and recipe.entry.pool:
             return list(zip(recipe.entry.pool(recipe, markets, seed), scalings, strict=True))
