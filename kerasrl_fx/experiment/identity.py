@@ -1,5 +1,6 @@
 """All that decides a run's results and can be read off beforehand, so that a folder can tell its own run."""
 
+import copy
 import hashlib
 import inspect
 import json
@@ -70,10 +71,12 @@ def source_of(code: object) -> str:
 
 
 def _answers_of(reward: Reward) -> str:
-    """To outcomes of every size, also those that one fold might never meet."""
+    """To outcomes of every size, also those that one fold might never meet. A copy is asked, as it may keep state."""
     rng = np.random.default_rng(0)
     values = rng.choice([-1, 0, 1], (6, 4096)) * 10 ** rng.uniform(-2, 7, (6, 4096))
     pips, pnl, equity, position, traded, cost = values
     with np.errstate(all="ignore"):
-        answers = np.asarray(reward(Outcome(pips, pnl, np.abs(equity) + 1, position, np.abs(traded), np.abs(cost))))
+        answers = np.asarray(
+            copy.deepcopy(reward)(Outcome(pips, pnl, np.abs(equity) + 1, position, np.abs(traded), np.abs(cost)))
+        )
     return f"a function whose answers sum up as {str(joblib.hash(answers.astype(np.float32)))[:8]}"
