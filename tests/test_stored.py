@@ -62,8 +62,10 @@ def test_an_unfinished_run_is_completed(tmp_path, capsys):
     assert results.table["net_pnl"].to_dict() == pytest.approx(RECORD["unfinished-run"]["net_pnl"])
 
 
-def test_a_settings_file_repeats_its_run():
-    results = fx.run(BARS, config=V1 / "unfinished-run" / "settings.toml", progress=False)
+def test_a_settings_file_repeats_its_run(tmp_path):
+    text = (V1 / "unfinished-run" / "settings.toml").read_text()
+    (tmp_path / "old.toml").write_text(text.replace("swap_long_pips = 0.0", "swap_long_pips = 2.0"))  # never charged
+    results = fx.run(BARS, config=tmp_path / "old.toml", progress=False)
     assert results.table["net_pnl"].to_dict() == pytest.approx(RECORD["unfinished-run"]["net_pnl"])
 
 

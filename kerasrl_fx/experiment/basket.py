@@ -15,6 +15,7 @@ from kerasrl_fx.data.timeframes import spell
 from kerasrl_fx.experiment.settings import Bars, Settings, listed
 from kerasrl_fx.forecast.dips import widening
 from kerasrl_fx.market.market import Day, Market
+from kerasrl_fx.storage.migrations import without_idle_swap
 
 _STALEST_RATE = 7  # days
 Closes = Mapping[str, "pd.Series[float]"]  # each pair's last price of each trading day
@@ -43,8 +44,8 @@ class Basket:
     currency: str
 
     @classmethod
-    def of(cls, settings: Settings, bars: Bars | None, synthetic_days: int) -> "Basket":
-        frames, account = _read(settings, bars, synthetic_days), dict(settings.account)
+    def of(cls, settings: Settings, bars: Bars | None) -> "Basket":
+        frames, account = _read(settings, bars), dict(settings.account)
         quotes, currency = {pair[3:] for pair in frames}, account.pop("currency", "").strip().upper()
         if len(quotes) > 1:
             currency = currency or "USD"
@@ -53,6 +54,8 @@ class Basket:
         for pair, frame in frames.items():
             rates = _rates(pair[3:], currency, closes) if currency and pair[3:] != currency else None
             options = dict(account)
+            if settings.from_version_1:
+                options = without_idle_swap(options, clock.bar_size(clock.nanoseconds(frame.index)))
             if rates is not None and "capital" in options:
                 options["capital"] /= rates.iloc[0]
             market = Market(
@@ -88,13 +91,13 @@ class Basket:
         return Basket(legs, self.currency)
 
 
-def _read(settings: Settings, bars: Bars | None, synthetic_days: int) -> dict[str, pd.DataFrame]:
+def _read(settings: Settings, bars: Bars | None) -> dict[str, pd.DataFrame]:
     data = settings.data
     options = {name: vars(data)[name] for name in ("tz", "timeframe", "columns", "dayfirst", "simulated")}
     if data.files:
         return read_pairs(data.files, pair=data.pair, **options)
     if data.is_synthetic:
-        bars = synthetic_bars(synthetic_days, seed=data.market_seed, edge=data.planted)
+        bars = synthetic_bars(data.market_days or 0, seed=data.market_seed, edge=data.planted)
     elif bars is None:
         raise ValueError("These settings are from a run on a DataFrame. Give the bars again.")
     frames = {}

@@ -15,7 +15,7 @@ from kerasrl_fx.strategies.base import Count, Whole
 _FEWEST_TRAINING_DAYS = 10
 _SHORT_WAIT = 25  # seconds of training, which is what sets the number of folds
 _MOST_FOLDS, _HALF_A_YEAR = 15, 130
-_MOST_SYNTHETIC_DAYS = 5200
+MOST_SYNTHETIC_DAYS = 5200
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,9 @@ class Walk:
         test_days = test_days or episode_days * math.ceil(MIN_DAYS / (count or MIN_DAYS) / episode_days)
         train_days = self.train_days or _FEWEST_TRAINING_DAYS
         days = train_days + ((count or MIN_DAYS) + spare_folds) * test_days
-        if days > _MOST_SYNTHETIC_DAYS:
+        if days > MOST_SYNTHETIC_DAYS:
             raise ValueError(
-                f"These folds need {days:,} days, and the synthetic market has at most {_MOST_SYNTHETIC_DAYS:,}. "
+                f"These folds need {days:,} days, and the synthetic market has at most {MOST_SYNTHETIC_DAYS:,}. "
                 "Lower --folds, --test-days or --train-days."
             )
         expanding = self.train_days is None if self.expanding is None else self.expanding

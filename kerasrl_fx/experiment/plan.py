@@ -1,7 +1,7 @@
 """A run that is ready to start: its settings, its pairs, its folds and its jobs."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,11 +22,11 @@ def prepare(
     bars: Bars | None, strategies: Strategies | None, spare_folds: int = 0, **options: Any
 ) -> tuple[Settings, Basket]:
     """From a call's arguments. All that can be refused before training is refused here."""
-    settings, days = Settings.gather(bars, strategies, **options), 0
-    if settings.data.is_synthetic:
+    settings = Settings.gather(bars, strategies, **options)
+    if settings.data.is_synthetic and not settings.data.market_days:
         walk, days = settings.walk.synthetic(settings.seconds_a_fold, settings.episode_days, spare_folds)
-        settings = settings.with_walk(walk)
-    basket = Basket.of(settings, bars, days)
+        settings = replace(settings, walk=walk, data=replace(settings.data, market_days=days))
+    basket = Basket.of(settings, bars)
     strategies = [each.strategy for each in settings.variants]
     for strategy in strategies:
         for market in basket.markets:

@@ -8,18 +8,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 import msgspec
 import pandas as pd
 from charset_normalizer import from_bytes
+from msgspec import Meta
 
 from kerasrl_fx import checks
 from kerasrl_fx.data.own_features import Features
 from kerasrl_fx.data.readers.table import ENCODINGS
 from kerasrl_fx.data.synthetic import Edge
 from kerasrl_fx.experiment.contenders import Sources, Variant, key_of, swept, variants
-from kerasrl_fx.experiment.folds import Walk
+from kerasrl_fx.experiment.folds import MOST_SYNTHETIC_DAYS, Walk
 from kerasrl_fx.experiment.plugin import FROM_PYTHON, Plugin
 from kerasrl_fx.market.market import Reward
 from kerasrl_fx.market.rules import Rules
@@ -44,7 +45,7 @@ PRESETS: dict[str, Tables] = {
         },
     }
 }  # fmt: skip
-_SYNTHETIC = ("edge", "edge_strength", "market_seed")
+_SYNTHETIC = ("edge", "edge_strength", "market_seed", "market_days")
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Data:
     edge: str = "trend"
     edge_strength: float = 0.2
     market_seed: int = 0
+    market_days: Annotated[int, Meta(ge=1, le=MOST_SYNTHETIC_DAYS)] | None = None  # None: as many as the folds need
 
     @property
     def is_synthetic(self) -> bool:
@@ -76,7 +78,7 @@ class Data:
 # Each table's settings with their types. None stands for what may be code or a table from Python.
 _SECTIONS: Tables = {
     "run": get_type_hints(Walk, include_extras=True) | {"strategies": None, "benchmark": None},
-    "data": get_type_hints(Data) | {"features": None},
+    "data": get_type_hints(Data, include_extras=True) | {"features": None},
     "account": get_type_hints(Rules) | {"overnight": bool, "currency": str, "rates": None},
     "learning": dict.fromkeys((*SETTINGS, "model", "critic", "policy", "reward")),
 }
@@ -92,6 +94,7 @@ class Settings:
     features: Features
     reward: Reward | None
     plugin: Plugin
+    from_version_1: bool = False
 
     @classmethod
     def gather(
@@ -132,6 +135,7 @@ class Settings:
             features,
             reward,
             code,
+            is_old,
         )
 
     def __post_init__(self) -> None:

@@ -19,10 +19,15 @@ def _account(old: Stored) -> Stored:
     return {"fallback_spread_pips": 1.0, **old}
 
 
+def without_idle_swap(account: Stored, bar_size: int) -> Stored:
+    """Version 1 took swap even where no position was held overnight, and never charged it."""
+    is_idle = bar_size < _DAY and account.get("episode_days") == 1
+    return account | dict.fromkeys(_SWAPS, 0.0) if is_idle else account
+
+
 def _contract(old: Stored, pip: float) -> object:
     rules = vars(old["rules"]) | ({"episode_days": "all"} if old["bar_size"] >= _DAY else {})
-    if rules["episode_days"] == 1:  # swap was never charged
-        rules |= dict.fromkeys(_SWAPS, 0.0)
+    rules = without_idle_swap(rules, old["bar_size"])
     return CLASSES["contract"](old["pair"], pip, old["bar_size"], CLASSES["rules"](**rules))
 
 

@@ -135,3 +135,8 @@ def test_the_command_line_repeats_a_sweep_with_a_plugin_and_a_column(tmp_path):
     assert not (tmp_path / "ran").exists()
     cli("run", "--config", "a/settings.toml", "--plugin", "mine.py", "--out", "b", cwd=tmp_path)
     assert (tmp_path / "a/results.json").read_bytes() == (tmp_path / "b/results.json").read_bytes()
+
+
+def test_a_searchs_winner_repeats_on_the_same_synthetic_market(tmp_path):
+    tuned = fx.tune(strategy="rsi", out=tmp_path, trials=2, search_folds=1, progress=False)
+    assert fx.run(config=tmp_path / "final" / "settings.toml").daily.equals(tuned.results.daily)
