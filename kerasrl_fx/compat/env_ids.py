@@ -17,6 +17,9 @@ GYM_IDS = {
     "Taxi-v2": "Taxi-v3",
 }
 
+# gym's own code for these fails on NumPy 2, and Gymnasium's does not.
+NEED_NUMPY_1 = ("Acrobot-v1", "CarRacing-v2", "LunarLanderContinuous-v2")
+
 
 @cache
 def gymnasium_ids() -> dict[str, str]:

@@ -12,7 +12,10 @@ import numpy as np
 
 from kerasrl_fx.compat import own_loop
 
-KERAS_2_RECIPE = 'install tf-keras (extra: "keras2") and set TF_USE_LEGACY_KERAS=1 before Python starts'
+KERAS_2_RECIPE = (
+    'install tf-keras (extra: "keras2"), set TF_USE_LEGACY_KERAS=1 before Python starts, '
+    "and import from tensorflow.keras, not from keras"
+)
 
 # keras-rl2's own agent classes. On Keras 3 their names in `rl.agents` lead to ours.
 ORIGINALS: dict[str, Any] = {}

@@ -16,7 +16,7 @@ import gymnasium
 import numpy as np
 from gym.envs.registration import registry
 
-from kerasrl_fx.compat.env_ids import GYM_IDS
+from kerasrl_fx.compat.env_ids import GYM_IDS, NEED_NUMPY_1, gymnasium_ids
 from kerasrl_fx.compat.gym_api import Info, OldApi, OldApiIfNew, draw, split_reset, split_step
 from kerasrl_fx.compat.wrappers import Environment, first_action, is_a, layers
 
@@ -113,11 +113,16 @@ def as_gym(env: gymnasium.Env) -> _Env:
 def make(id: str, **options: Any) -> _Env:
     """`gym.make` for an environment of either API. A retired id leads to its successor, with a warning."""
     known = getattr(registry, "env_specs", registry)  # before gym 0.26, the registry was no dict
-    if id not in known and GYM_IDS.get(id) in known:
-        warnings.warn(f"{id} is retired, so this is {GYM_IDS[id]}.", stacklevel=2)
-        id = GYM_IDS[id]
-    if id not in known and re.fullmatch(r"ALE/.*|[A-Z]\w+(-ram\w*)?-v[04]", id) and (game := _atari(id, options)):
-        env: Any = game
+    successor = GYM_IDS[id] if id not in known and GYM_IDS.get(id) in known else id
+    borrowed = successor in NEED_NUMPY_1 and np.lib.NumpyVersion(np.__version__) >= "2.0.0"
+    successor = gymnasium_ids().get(successor, successor) if borrowed else successor
+    if successor != id:
+        warnings.warn(f"{id} is retired, so this is {successor}.", stacklevel=2)
+        id = successor
+    if borrowed:
+        env: Any = gymnasium.make(id, **options)
+    elif id not in known and re.fullmatch(r"ALE/.*|[A-Z]\w+(-ram\w*)?-v[04]", id) and (game := _atari(id, options)):
+        env = game
     else:
         checked = "disable_env_checker" in signature(gym.make).parameters
         env = gym.make(id, **options | ({"disable_env_checker": True} if checked else {}))

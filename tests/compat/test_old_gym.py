@@ -48,6 +48,15 @@ def test_make_plays_the_same_seeded_episode_as_gym_under_the_old_api():
     assert env.reset().tolist() != today.reset(seed=7)[0].tolist()
 
 
+@pytest.mark.parametrize(
+    "name", ["Acrobot-v1", "Blackjack-v1", "CliffWalking-v0", "MountainCarContinuous-v0", "Taxi-v3"]
+)
+def test_gyms_own_environments_step_on_this_numpy(name):
+    env = old_gym.make(name)
+    env.reset()
+    assert env.observation_space.contains(env.step(env.action_space.sample())[0])
+
+
 def test_scripts_reach_the_environment_inside(capsys):
     env = old_gym.make("FrozenLake-v1", is_slippery=False).env
     env.reset()

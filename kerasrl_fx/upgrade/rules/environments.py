@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import libcst as cst
 
-from kerasrl_fx.compat.env_ids import GYM_IDS, gymnasium_ids
+from kerasrl_fx.compat.env_ids import GYM_IDS, NEED_NUMPY_1, gymnasium_ids
 from kerasrl_fx.upgrade import names
 from kerasrl_fx.upgrade.editing import Edit, Rule, code, keyword, with_another, with_arguments
 from kerasrl_fx.upgrade.project import Project, Sign, is_named_env
@@ -55,6 +55,8 @@ class Environments(Rule):
             and not self.edit.project.imports_atari
         ):
             self.edit.need("import ale_py", original_node)  # since Gymnasium 1.0, only this registers the games
+        if old in NEED_NUMPY_1 and self._ids is GYM_IDS and not self.edit.old_gym:
+            self.edit.advise(original_node, f"gym's {old} fails on NumPy 2: import gymnasium as gym.")
         if old not in self._ids:
             return updated_node
         call = self.source.around(original_node, cst.Call)
