@@ -171,6 +171,10 @@ class Source:
 
     def _assigned(self, target: cst.CSTNode) -> cst.BaseExpression | None:
         parent = self.parents[target]
+        if isinstance(parent, cst.Element) and isinstance(targets := self.parents[parent], cst.Tuple):
+            values = self._assigned(targets)
+            paired = values.elements if isinstance(values, cst.Tuple) else ()
+            return paired[targets.elements.index(parent)].value if len(paired) == len(targets.elements) else None
         statement = self.parents[parent] if isinstance(parent, cst.AssignTarget) else parent
         return statement.value if isinstance(statement, cst.Assign | cst.AnnAssign) else None
 
