@@ -12,6 +12,7 @@ from kerasrl_fx.market.market import Market
 from kerasrl_fx.strategies.agents import sizes
 from kerasrl_fx.strategies.agents.settings import (
     COUNTERFACTUAL,
+    FORECAST,
     NSTEP,
     PRIORITIZED,
     THRESHOLDED,
@@ -30,6 +31,20 @@ if TYPE_CHECKING:
 
 _importing = threading.Lock()  # TensorFlow's modules import each other, which two threads at once can trip over
 _TYPICAL_EPISODE = 680  # half a day of minutes, as training episodes start at random
+_IDLE_WITH_FORECAST = [
+    "signals",
+    "sparsity",
+    "scale_rewards",
+    "memory_limit",
+    "holdout_share",
+    "checkpoints",
+    "dueling",
+]
+_WHEN_LIMITED: dict[str, dict[str, Setting]] = {
+    "limited": {"gamma": 0.95},
+    "counterfactual+limited": {"hidden": (32,)},
+    "forecast+limited": {"gamma": 0.97},
+}
 
 
 def agent_entry(
@@ -54,22 +69,26 @@ def agent_entry(
 
     def ranges(recipe: Recipe) -> Mapping[str, Range]:
         rate = recipe.settings(Network).learning_rate
+        if "forecast" in recipe.parts:  # it learns from every action, so exploration makes no difference
+            return {"learning_rate": Range(rate / 5, rate * 2, log=True), "gamma": Range(0.9, 0.995)}
         own = {"sparsity": Range(2e-4, 2e-2, log=True)} if "counterfactual" in recipe.parts else space or {}
         return {"learning_rate": Range(rate / 10, rate * 5, log=True), "gamma": Range(0.5, 0.99), **own}
 
     def ignores(recipe: Recipe) -> list[str]:
         own_networks = "model" in recipe.code and ("critic" in recipe.code or Actor not in settings)
+        own_networks &= "forecast" not in recipe.parts
         return [
             *["hidden", "signals", "sparsity"] * own_networks,
             *["eps"] * ("policy" in recipe.code),
             *["memory_limit"] * ("counterfactual" in recipe.parts),
+            *_IDLE_WITH_FORECAST * ("forecast" in recipe.parts),
         ]
 
     return Entry(
         train,
         (Network, *settings),
         (*parts, LIMITED, STEPPED, VALIDATED),
-        {"": {}, **(defaults or {}), "limited": {"gamma": 0.95}, "counterfactual+limited": {"hidden": (32,)}},
+        {"": {}, **(defaults or {}), **_WHEN_LIMITED},
         ranges,
         roles=("model", "policy", *["critic"] * (Actor in settings)),
         ignores=ignores,
@@ -203,9 +222,14 @@ _COUNTERFACTUAL: dict[str, Setting] = {
     "steps": 2400, "warmup": 0, "batch_size": 128, "hidden": (16,), "signals": 3, "gamma": 0.9, "checkpoints": 3,
     "learning_rate": 1.5e-2, "final_share": 0.02, "target_model_update": 0.2,
 }  # fmt: skip
+_FORECAST: dict[str, Setting] = {
+    "steps": 2400, "warmup": 0, "batch_size": 64, "hidden": (32,), "gamma": 0.99,
+    "learning_rate": 1e-2, "final_share": 0.01, "target_model_update": 0.3,
+}  # fmt: skip
 _DDPG: dict[str, dict[str, Setting]] = {
     "": {"steps": 10_000, "batch_size": 128, "learning_rate": 5e-4},
     "counterfactual": _COUNTERFACTUAL | {"steps": 4000, "batch_size": 256, "actor_share": 0.15},
+    "forecast": _FORECAST | {"batch_size": 256},
 }
 _ON_POLICY: dict[str, Setting] = {
     "steps": 200_000, "n_steps": 5, "hidden": (16,), "signals": 3, "sparsity": 2e-4, "learning_rate": 1e-2,
@@ -217,14 +241,14 @@ AGENTS = {
     "dqn": agent_entry(
         _dqn,
         (Updates, Replay, EpsilonGreedy, DQN),
-        (THRESHOLDED, COUNTERFACTUAL, PRIORITIZED, NSTEP),
-        {"counterfactual": _COUNTERFACTUAL},
+        (THRESHOLDED, FORECAST, COUNTERFACTUAL, PRIORITIZED, NSTEP),
+        {"counterfactual": _COUNTERFACTUAL, "forecast": _FORECAST},
         space=_EPS,
     ),
     "ddpg": agent_entry(
         _ddpg,
         (Updates, Replay, Actor, DDPG),
-        (COUNTERFACTUAL, PRIORITIZED, NSTEP),
+        (FORECAST, COUNTERFACTUAL, PRIORITIZED, NSTEP),
         _DDPG,
         continuous=True,
         space=_NOISE,
@@ -232,7 +256,7 @@ AGENTS = {
     "td3": agent_entry(
         lambda kit: _ddpg(kit, twin=True),
         (Updates, Replay, Actor, DDPG, TD3),
-        (COUNTERFACTUAL, PRIORITIZED, NSTEP),
+        (FORECAST, COUNTERFACTUAL, PRIORITIZED, NSTEP),
         _DDPG,
         continuous=True,
         space=_NOISE,

@@ -17,7 +17,8 @@ from kerasrl_fx.policies import (
     observed_size,
 )
 from kerasrl_fx.strategies.agents.counterfactual import CounterfactualMemory
-from kerasrl_fx.strategies.agents.models import DefaultModels
+from kerasrl_fx.strategies.agents.forecasting import ForecastMemory
+from kerasrl_fx.strategies.agents.models import DefaultModels, ForecastModels
 from kerasrl_fx.strategies.agents.settings import (
     Actor,
     EpsilonGreedy,
@@ -43,18 +44,19 @@ class Kit:
         self._own_policy: Policy | None = own() if callable(own) else copy.deepcopy(own)
         inputs = env.market.observation_size + observed_size(self._limited(self._own_policy))
         self.shape = (self.network.window_length, inputs)
-        self.defaults = DefaultModels(self.network, env.market, self.shape)
+        models = ForecastModels if "forecast" in recipe.parts else DefaultModels
+        self.defaults = models(self.network, env.market, self.shape)
 
     def model(self) -> keras.Model:
         """The Q-network or the actor."""
         if own := self._recipe.code.get("model"):
-            return own(self.shape, self.nb_actions)
+            return self.defaults.around_model(own(self.shape, self.nb_actions), self._env.continuous)
         return self.defaults.actor() if self._env.continuous else self.defaults.per_action(self.nb_actions)
 
     def critic(self) -> keras.Model:
         """Of [state, action]."""
         own = self._recipe.code.get("critic")
-        return own(self.shape) if own else self.defaults.critic()
+        return self.defaults.around_critic(own(self.shape)) if own else self.defaults.critic()
 
     def value(self, outputs: int) -> keras.Model:
         """A critic of the state alone."""
@@ -109,6 +111,8 @@ class Kit:
     def _memory(self, limit: int) -> Memory:
         parts, window = self._recipe.parts, self.network.window_length
         n_steps = self.settings(Steps).n_steps if "nstep" in parts else 1
+        if "forecast" in parts:
+            return ForecastMemory(self._env, window)
         if "counterfactual" in parts:
             return CounterfactualMemory(self._env, window)
         if "prioritized" in parts:

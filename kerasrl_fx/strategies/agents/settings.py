@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from kerasrl_fx.strategies.base import Count, Part, Positive, Range, Share, Weight, Whole
+from kerasrl_fx.strategies.planner import Planning
 
 
 @dataclass(frozen=True)
@@ -63,5 +64,8 @@ class Prioritized:
 
 THRESHOLDED = Part("thresholded", Thresholded, {"q_th": Range(0.01, 1.0, log=True)})
 COUNTERFACTUAL = Part("counterfactual", excludes=("prioritized", "nstep"))
+FORECAST = Part(
+    "forecast", Planning, {"risk_aversion": Range(0.02, 0.5, log=True)}, ("counterfactual", "prioritized", "nstep")
+)
 PRIORITIZED = Part("prioritized", Prioritized)
 NSTEP = Part("nstep", Steps)

@@ -13,6 +13,8 @@ MOST_BYTES = 2 * 10**9
 
 def check(recipe: Recipe, market: Market, continuous: bool) -> None:
     network, replay = recipe.settings(Network), recipe.settings(Replay)
+    if "forecast" in recipe.parts and market.rules.action_mode == "order":
+        raise ValueError(f"{recipe.name} chooses positions. For order-size actions use planner or +counterfactual.")
     if network.num_envs > MOST_ENVS:
         raise ValueError(f"num_envs may be at most {MOST_ENVS:,}, not {network.num_envs:,}.")
     limited, outputs = recipe.settings(Limited), 1 if continuous else market.nb_actions
@@ -20,7 +22,7 @@ def check(recipe: Recipe, market: Market, continuous: bool) -> None:
     layers = [frame * network.window_length, *[network.signals] * bool(network.signals), *network.hidden, outputs]
     copies = 6 * int(recipe.values.get("nb_members", 1))  # type: ignore[arg-type]  # targets, gradients and moments
     rows = network.num_envs * (replay.batch_size if "batch_size" in recipe.values else recipe.settings(Steps).n_steps)
-    tried = outputs if "counterfactual" in recipe.parts else 1
+    tried = outputs if {"counterfactual", "forecast"} & recipe.parts else 1
     numbers = {
         "hidden, signals, nb_members or window_length": copies * sum(a * b for a, b in itertools.pairwise(layers)),
         "num_envs, batch_size, n_steps, window_length or max_lots": 3 * rows * (tried * (layers[0] + outputs / 4)),

@@ -10,15 +10,20 @@ from rl.callbacks import Callback
 from kerasrl_fx.agents import Agent
 from kerasrl_fx.compat.keras_rl import seeded_weights
 from kerasrl_fx.compat.startup import release_memory
+from kerasrl_fx.forecast.model import Forecast
+from kerasrl_fx.forecast.planning import Planner
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.market.vector import FXVectorEnv
 from kerasrl_fx.strategies import gate
+from kerasrl_fx.strategies.agents.forecasting import ForecastInputs
 from kerasrl_fx.strategies.agents.kit import Built, Kit
 from kerasrl_fx.strategies.agents.player import AgentPlayer
+from kerasrl_fx.strategies.agents.pooling import joined, usual_move
 from kerasrl_fx.strategies.agents.settings import Network
 from kerasrl_fx.strategies.agents.validation import StandAside, Validation
 from kerasrl_fx.strategies.base import Player, Recipe, Training
 from kerasrl_fx.strategies.parts import Validated
+from kerasrl_fx.strategies.planner import Planning, beliefs
 
 _CURVE_POINTS = 20
 _building = threading.Lock()  # Keras draws first weights from a global generator, and folds train in threads
@@ -32,43 +37,73 @@ class Trainer:
 
     def train(self, markets: Sequence[Market], seed: int) -> list[Player]:
         """One agent, as a player for each of the markets."""
-        (market,), checked = markets, Training()
+        if "forecast" in self.recipe.parts:
+            return self._with_forecast(markets, seed)
+        checked = Training()
         if "validated" in self.recipe.parts:
             if self.recipe.settings(Validated).holdout_share:
-                return [self._with_checkpoints(market, seed)]
+                return [self._with_checkpoints(markets, seed)] * len(markets)
             checked = gate.by_halves(
                 self.recipe, markets, lambda half, seen: replace(self, recipe=half).train(seen, seed)
             )
-        agent, curve = self.fit(market, seed)
+        agent, curve = self.fit(joined(markets), seed)
         if checked.stood_aside:
             agent.test_policy = StandAside(agent.test_policy)
         agent.attachments["training"] = replace(checked, curve=curve)
-        return [AgentPlayer(agent)]
+        return [AgentPlayer(agent)] * len(markets)
 
-    def _with_checkpoints(self, market: Market, seed: int) -> Player:
+    def _with_forecast(self, markets: Sequence[Market], seed: int) -> list[Player]:
+        forecasts, aversion = Forecast.pooled(markets), self.recipe.settings(Planning).risk_aversion
+        checked = gate.of_forecast(self.recipe, markets, forecasts) if "validated" in self.recipe.parts else Training()
+        inputs = [
+            ForecastInputs(Planner.fit(market, forecast, aversion, rehearse=False), market.contract)
+            for market, forecast in zip(markets, forecasts, strict=True)
+        ]
+        lesson = joined([each.lesson(market, seed) for each, market in zip(inputs, markets, strict=True)])
+        if forecasts[0].believed.any() and not checked.stood_aside:
+            agent, curve = self.fit(lesson, seed)
+        else:
+            agent, curve = self._compiled(self._env(lesson), seed), []
+            agent.test_policy = StandAside(agent.test_policy)
+        agent.attachments["training"] = replace(checked, curve=curve, beliefs=beliefs(forecasts[0]))
+        players: list[Player] = []
+        for each in inputs[::-1]:  # a player keeps the inputs that it finds, and the agent is left with the first's
+            agent.attachments["inputs"] = each
+            players.insert(0, AgentPlayer(agent))
+        return players
+
+    def _with_checkpoints(self, markets: Sequence[Market], seed: int) -> Player:
         """The checkpoint that does best on the last days, which it does not train on."""
-        own, dates, steps = self.recipe.settings(Validated), market.dates, self.recipe.settings(Network).steps
+        own, steps = self.recipe.settings(Validated), self.recipe.settings(Network).steps
+        dates = np.unique(np.concatenate([market.dates for market in markets]))
         split = len(dates) - max(1, round(own.holdout_share * len(dates)))
         if split < 1:
             raise ValueError(f"+validated needs days to train on and days to hold out, but has {len(dates)}.")
-        validation = Validation(
-            market.between(dates[split], dates[-1]), max(1, steps // own.checkpoints), own.significance
+        earlier, later = (
+            joined([market.between(days[0], days[-1]) for market in markets if np.isin(days, market.dates).any()])
+            for days in np.split(dates, [split])
         )
-        agent, curve = self.fit(market.between(dates[0], dates[split - 1]), seed, [validation])
+        validation = Validation(later, max(1, steps // own.checkpoints), own.significance)
+        agent, curve = self.fit(earlier, seed, [validation])
         seen, needed = (gate.as_sharpe(t, len(dates) - split) for t in (validation.t_statistic, validation.t_needed))
         agent.attachments["training"] = Training(curve, validation.stood_aside, seen, needed)
         return AgentPlayer(agent)
 
     def fit(self, market: Market, seed: int, callbacks: Sequence[Callback] = ()) -> tuple[Agent, list[float]]:
         """A new agent trained on all of `market`, and its learning curve."""
-        network, move = self.recipe.settings(Network), np.diff(market.tape["close"]).std() / market.pip
+        network, move = self.recipe.settings(Network), usual_move(market) / market.pip
         if network.scale_rewards and market.reward is None and move > 0:
             market = market.replace(reward_scale=1 / move)
-        env = FXVectorEnv(market, network.num_envs, continuous=self.continuous, random_start=True)
+        env = self._env(market)
         agent, curve = self._compiled(env, seed), _Curve(network.steps)
         if agent.fit(env, network.steps, callbacks=[curve, *callbacks], verbose=0).did_abort:
             raise KeyboardInterrupt
         return agent, [each / market.reward_scale for each in curve.points]
+
+    def _env(self, market: Market) -> FXVectorEnv:
+        return FXVectorEnv(
+            market, self.recipe.settings(Network).num_envs, continuous=self.continuous, random_start=True
+        )
 
     def _compiled(self, env: FXVectorEnv, seed: int) -> Agent:
         """Compiling costs as much as a fold, so the agent of the fold before is made new again if it can be."""
