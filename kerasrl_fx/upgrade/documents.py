@@ -24,7 +24,9 @@ class Script:
         self.module = cst.parse_module(data)
         self.problems: list[tuple[str, str]] = []
         if self.module.bytes != data:
-            raise ValueError("rewriting would not keep its bytes as they are. Save it again as UTF-8")
+            raise ValueError(
+                "rewriting would not keep its bytes as they are. Save it again as UTF-8, with LF or CRLF line endings"
+            )
 
     def encode(self, module: cst.Module) -> bytes:
         return module.bytes

@@ -80,6 +80,11 @@ def code(node: cst.CSTNode) -> str:
     return _ANYTHING.code_for_node(node)
 
 
+def has_comment(part: cst.Arg | cst.ImportAlias) -> bool:
+    """A comment after an item belongs to its comma."""
+    return isinstance(part.comma, cst.Comma) and "#" in code(part.comma)
+
+
 def with_arguments(call: cst.Call, changes: Mapping[str, str | cst.Arg | None]) -> cst.Call:
     """`call` with each keyword in `changes` renamed, replaced by an argument, or removed."""
     kept = []
@@ -89,7 +94,7 @@ def with_arguments(call: cst.Call, changes: Mapping[str, str | cst.Arg | None]) 
             kept.append(each.with_changes(keyword=cst.Name(change)))
         elif change is not None:
             kept.append(each.with_changes(keyword=change.keyword, value=change.value))
-    if kept and len(kept) < len(call.args):
+    if kept and len(kept) < len(call.args) and not has_comment(kept[-1]):
         last = call.args[-1]
         kept[-1] = kept[-1].with_changes(comma=last.comma, whitespace_after_arg=last.whitespace_after_arg)
     return call.with_changes(args=kept)

@@ -26,20 +26,24 @@ def is_named_env(node: cst.CSTNode) -> bool:
 
 
 def _signs(source: Source) -> Iterator[Sign]:
-    for call in source.all(cst.Call):
-        parent, called = source.parents[call], method(call)
-        target = parent.targets[0].target if isinstance(parent, cst.Assign) else None
+    for assignment in source.all(cst.Assign):
+        target = assignment.targets[0].target
         parts = target.elements if isinstance(target, cst.Tuple | cst.List) else ()
-        on_env = isinstance(call.func, cst.Attribute) and is_named_env(call.func.value)
-        if called == "step" and len(parts) in (4, 5) and all(isinstance(each, cst.Element) for each in parts):
+        if not parts or not all(isinstance(each, cst.Element) for each in parts):
+            continue
+        called = {method(each) for each in (assignment.value, *source.origins(assignment.value))}
+        if "step" in called and len(parts) in (4, 5):
             yield Sign.TAKES_FIVE if len(parts) == 5 else Sign.TAKES_FOUR
-        elif called == "reset" and not argument(call, "return_info"):
-            with_info = len(parts) == 2 and spelled(parts[1].value).strip("_") in ("", "info", "infos")
-            if with_info or (on_env and isinstance(parent, cst.Subscript)):
-                yield Sign.TAKES_FIVE
-        elif on_env and (called == "seed" or (called == "render" and argument(call, "mode", 0))):
+        elif "reset" in called and len(parts) == 2 and "return_info" not in source.module.code_for_node(assignment):
+            with_info = spelled(parts[1].value).strip("_") in ("", "info", "infos")
+            yield Sign.TAKES_FIVE if with_info else Sign.GIVES_FIVE  # an old observation may be a pair too
+    for call in source.all(cst.Call):
+        name, on_env = method(call), isinstance(call.func, cst.Attribute) and is_named_env(call.func.value)
+        if on_env and name == "reset" and isinstance(source.parents[call], cst.Subscript):
+            yield Sign.TAKES_FIVE
+        if on_env and (name == "seed" or (name == "render" and argument(call, "mode", 0))):
             yield Sign.CALLS_OLD
-        if argument(call, "render_mode") or (called == "reset" and argument(call, "seed")):
+        if argument(call, "render_mode") or (name == "reset" and argument(call, "seed")):
             yield Sign.GIVES_FIVE
     for answer in source.all(cst.Return):
         function = source.around(answer, cst.FunctionDef)

@@ -197,6 +197,8 @@ class Source:
     def _earlier(self, node: cst.BaseExpression) -> Sequence[cst.BaseExpression]:
         if isinstance(node, cst.Call):
             return self._returned.get(spelled(node.func).removeprefix("self."), [])
+        if isinstance(node, cst.IfExp):
+            return [node.body, node.orelse]
         if isinstance(node, cst.Attribute):
             return self._attributes.get((self.around(node, cst.ClassDef), spelled(node)), [])
         if not isinstance(node, cst.Name) or node not in self._scopes:

@@ -24,6 +24,18 @@ CASES = {
         -b = tf.optimizers.Adam(lr=1., epsilon=None, decay=0.0), partial(Descent, lr=1.)
         +b = tf.optimizers.Adam(learning_rate=1.), partial(Descent, learning_rate=1.)
     """,
+    "optimizers chosen or extended, with comments among their arguments": """
+         from keras.optimizers import SGD, Adam
+         kind = Adam if quick else SGD
+         kind(
+        -    lr=1.,  # the rate
+        +    learning_rate=1.,  # the rate
+        -    decay=0.,
+             )
+         class Own(Adam):
+        -    def __init__(self): super().__init__(lr=1.)
+        +    def __init__(self): super().__init__(learning_rate=1.)
+    """,
     "an unrelated lr stays": """
          import keras
          from torch.optim import Adam
@@ -160,6 +172,13 @@ CASES = {
         +env.reset(seed=3)
          env.action_space.seed(3)
          state, reward, terminated, truncated, _ = env.step(0)
+    """,
+    "the new API through a variable": """
+         import gym, kerasrl_fx, rl
+        -env = gym.make("CartPole-v1")
+        +env = gym.make("CartPole-v1", disable_env_checker=True)
+         answer = env.step(0)
+         a, b, c, d, e = answer
     """,
     "Gymnasium": """
          import gymnasium as gym

@@ -3,7 +3,7 @@
 import libcst as cst
 
 from kerasrl_fx.upgrade import names
-from kerasrl_fx.upgrade.editing import Edit, Rule, code
+from kerasrl_fx.upgrade.editing import Edit, Rule, code, has_comment
 from kerasrl_fx.upgrade.source import imported, module_of, spelled
 
 _Statements = cst.BaseSmallStatement | cst.FlattenSentinel[cst.BaseSmallStatement]
@@ -74,7 +74,7 @@ class Moves(Rule):
             return updated_node
         statements: list[cst.BaseSmallStatement] = []
         for home, parts in homes.items():
-            if not home or len(parts) < len(updated_node.names):
+            if len(parts) < len(updated_node.names) and not has_comment(parts[-1]):
                 parts[-1] = parts[-1].with_changes(comma=cst.MaybeSentinel.DEFAULT)
             if home and (not statements or updated_node.lpar):
                 statements.append(updated_node.with_changes(module=cst.parse_expression(home), names=parts))

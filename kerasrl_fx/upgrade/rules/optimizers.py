@@ -19,7 +19,10 @@ class Optimizers(Rule):
             rate, *value = updated_node.args
             return cst.Call(cst.Attribute(rate.value, cst.Name("assign")), [cst.Arg(each.value) for each in value])
         called = first.value if first and name == "functools.partial" else original_node.func
-        if all(self._is_optimizer(self.source.name(each)) for each in self.source.origins(called) or [called]):
+        candidates = self.source.origins(called)
+        if method(original_node) == "__init__" and (own := self.source.around(original_node, cst.ClassDef)):
+            candidates = [base.value for base in own.bases]
+        if candidates and all(self._is_optimizer(self.source.name(each)) for each in candidates):
             return self._mended(original_node, updated_node)
         outer = self.source.around(original_node, cst.Call)
         if outer and method(outer) == "compile" and argument(original_node, "lr") and not name:
