@@ -1,6 +1,7 @@
 """A run's answer in words: what won, whether that is beyond chance, and what a reader must know beside it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -186,11 +187,20 @@ class Answer:
         for opening, names in _grouped((name, each[0]) for name, each in parts.items()):
             rests = _grouped((name, "".join(parts[name][1:])) for name in names)
             if len(rests) == 1:
-                shared.append(SharedVerdict(names, self.ranked[names[0]].verdict, []))
+                shared.append(SharedVerdict(self._briefly(names), self.ranked[names[0]].verdict, []))
             else:
-                details = [SharedVerdict(some, rest, []) for rest, some in rests if rest]
-                shared.append(SharedVerdict(names, opening, details))
+                details = [SharedVerdict(self._briefly(some), rest, []) for rest, some in rests if rest]
+                shared.append(SharedVerdict(self._briefly(names), opening, details))
         return shared
+
+    def _briefly(self, names: list[str]) -> list[str]:
+        """With a whole sweep under one name."""
+        sizes = Counter(each.variant_of for each in self.ranked.values())
+        return [
+            name
+            for family, some in _grouped((name, self.ranked[name].variant_of or name) for name in names)
+            for name in ([f"all {len(some):,} variants of {family}"] if len(some) == sizes[family] else some)
+        ]
 
 
 def is_optimum(name: str, figures: Figures) -> bool:

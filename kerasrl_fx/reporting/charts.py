@@ -89,7 +89,7 @@ class Charts:
                 hours = self.money.hours_with_bars
                 traces.append(Trace([name], self._dots(name, [HOURS[each] for each in hours]), self._sum(daily[hours])))
         caption = "Net profit by the hour in which each bar opens. The trading day starts at 17:00 in New York."
-        xaxis = _axis(f"hour in {clock.NEW_YORK}", **_LABELS, tickangle=0, nticks=8)
+        xaxis = _axis(f"hour in {clock.NEW_YORK}", **_LABELS, tickangle=0, nticks=6)
         yield Chart("By time of day", caption, traces, xaxis, self._amounts, is_wide=True)
 
     def weekdays(self) -> Iterator[Chart]:
@@ -181,7 +181,7 @@ class Charts:
                 caption += " These are the moves that it expected after the last fold's training."
                 explained.add(pair)
             count = len(traces[0].style["x"])
-            axes = _LABELS | ({"nticks": 7, "tickangle": 0} if count > 7 else {}), _axis("pips", hoverformat=".3~g")
+            axes = _LABELS | ({"nticks": 6, "tickangle": 0} if count > 7 else {}), _axis("pips", hoverformat=".3~g")
             title = f"{pair}: {title}" if pair else title
             yield Chart(title, caption, traces, *axes, is_wide=count > 2 * _MOST_ERROR_BARS, pair=pair)
 

@@ -80,6 +80,11 @@ def test_a_shared_verdict_is_said_once():
     assert f"a, b, c: {UNPROVEN}\n  - c: A Sharpe above 1.0 is ruled out." in text
 
 
+def test_a_whole_sweep_has_one_name_in_the_verdicts():
+    variants = {f"rsi (period={each})": figures(each, variant_of="rsi") for each in (3, 2, 1)}
+    assert answer(variants).verdicts[0].names == ["all 3 variants of rsi"]
+
+
 @pytest.mark.parametrize("width", [80, 120])
 def test_the_table_fits_the_terminal_best_first_with_names_whole(width):
     long = "ddpg+counterfactual+limited (max_changes=4, q_th=0.5)"

@@ -135,7 +135,7 @@ def test_on_a_phone_a_basket_fits_and_a_swipe_scrolls(browser, basket):
 
         page.get_by_text("Fold by fold").tap()
         assert "held-out training days showed" in page.locator(".folds li").first.inner_text()
-        page.select_option("#pair", "EURUSD")
+        page.get_by_label("Pair").last.select_option("EURUSD")
         assert max(traces(drawn(page).locator("#price"))["bid"]["y"]) < 2
         assert page.locator("h3:visible", has_text=": Weekday").all_inner_texts() == ["EURUSD: Weekday"]
 

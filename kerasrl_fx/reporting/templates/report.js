@@ -10,7 +10,7 @@ const shifted = (day, by) => stamp(Date.parse(day) / 1000 + by * 86400).slice(0,
 const PLOTLY = { responsive: true, displayModeBar: false, doubleClick: false, showTips: false };
 const CLOSES_IN_VIEW = 100; // at least: the price chart shows as many days as that takes
 const byTouch = matchMedia("(pointer: coarse)").matches; // then a drag must scroll the page
-const boxes = all("input[name=strategy]");
+const boxes = all("input[name=strategy]"), pairs = all("select[name=pair]");
 let data, shownDay, latestChoice;
 
 function unpack(id) {
@@ -87,7 +87,7 @@ async function drawChart(plot, chart, chosen) {
 
 /** The pair's tape, how many days it shows at once, and the days on which each chosen strategy has fills. */
 function priceView({ strategies, from, to }) {
-  const tape = data.tapes[$("pair").selectedIndex];
+  const tape = data.tapes[pairs[0].selectedIndex];
   const traders = strategies.filter(({ name }) => Object.hasOwn(tape.fills, name));
   const days = Array.from({ length: to - from }, (_, day) => from + day);
   const busy = traders.map(({ name }) => days.filter((day) => tape.fills[name].starts[day + 1] > tape.fills[name].starts[day]));
@@ -164,10 +164,10 @@ function drawPrice(wanted) {
     dragmode: false,
     grid: { rows: 2, columns: 1, pattern: "coupled" },
     xaxis: { type: "date", anchor: "y2", title: { text: "time in UTC" }, hoverformat: "%a %Y-%m-%d %H:%M UTC" },
-    yaxis: { domain: [0.28, 1], title: { text: $("pair").value.replaceAll("<", "&lt;") }, hoverformat: ".7~g", zeroline: false },
+    yaxis: { domain: [0.28, 1], title: { text: pairs[0].value.replaceAll("<", "&lt;") }, hoverformat: ".7~g", zeroline: false },
     yaxis2: { domain: [0, 0.2], title: { text: "units" }, hoverformat: ",", fixedrange: true },
   };
-  const traces = [closes, ...traders.flatMap((strategy) => fillTraces(tape, strategy, first, last))];
+  const traces = [closes, ...traders.reverse().flatMap((strategy) => fillTraces(tape, strategy, first, last))]; // best on top
   return Plotly.react("price", traces, layout(own, from === to && "This pair has no prices on this day."), PLOTLY);
 }
 
@@ -180,7 +180,7 @@ async function draw() {
   for (const fold of all(".folds li")) {
     fold.hidden = fold.dataset.to < data.days[chosen.from] || fold.dataset.from > data.days[chosen.to - 1];
   }
-  for (const figure of all("figure[data-pair]")) figure.hidden = !["", $("pair").value].includes(figure.dataset.pair);
+  for (const figure of all("figure[data-pair]")) figure.hidden = !["", pairs[0].value].includes(figure.dataset.pair);
   const drawings = new Map(all(".plot").map((plot, place) => [plot, () => drawChart(plot, data.charts[place], chosen)]));
   drawings.set($("price"), drawPrice);
   const distance = (plot) => Math.abs(plot.getBoundingClientRect().top);
@@ -199,6 +199,7 @@ function listen() {
   $("only-best").onclick = () => chooseStrategies((place) => place === 0);
   $("all-strategies").onclick = () => chooseStrategies(() => true);
   $("all-days").onclick = () => chooseDates(data.days[0], data.days.at(-1));
+  for (const select of pairs) select.onchange = () => { pairs.forEach((other) => (other.value = select.value)); draw(); };
   $("day").onchange = ({ target }) => {
     if (!target.value || !target.validity.valid) return; // it is still being typed
     drawPrice(data.days.findIndex((day) => day >= target.value));
