@@ -11,8 +11,7 @@ from kerasrl_fx.data import clock
 from kerasrl_fx.data.description import counted
 from kerasrl_fx.reporting.statistics import MIN_DAYS
 from kerasrl_fx.reporting.summary import Figures, FoldNote, Summary
-from kerasrl_fx.reporting.verdicts import _LARGEST_REAL as LARGEST_REAL
-from kerasrl_fx.reporting.verdicts import _rounded_up as rounded_up
+from kerasrl_fx.reporting.verdicts import LARGEST_REAL, rounded_up
 from kerasrl_fx.strategies.baselines import BASELINES
 
 _COLLAPSED = 0.99  # the share of a fold's decisions that are one and the same

@@ -12,7 +12,7 @@ from kerasrl_fx.reporting.answer import Answer, is_incredible, is_optimum, why
 from kerasrl_fx.reporting.breakdown import HOURS, Breakdown
 from kerasrl_fx.reporting.charts import SECTIONS, Chart, Charts, Style, plain
 from kerasrl_fx.reporting.statistics import MIN_DAYS
-from kerasrl_fx.reporting.verdicts import _rounded_up as rounded_up
+from kerasrl_fx.reporting.verdicts import rounded_up
 
 _MOST_SUMS = 1_000_000  # daily figures behind the charts: with the budgets in `packing`, it bounds the page's size
 _MOST_CHARTED = 40

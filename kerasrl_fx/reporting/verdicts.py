@@ -13,7 +13,7 @@ from kerasrl_fx.market.statement import Statement, periods_a_year, replay
 from kerasrl_fx.reporting.statistics import MIN_DAYS, Estimate
 from kerasrl_fx.reporting.summary import FLAT, Comparison, Stress, Verdict
 
-_LARGEST_REAL = 3  # real edges have a yearly Sharpe of 1 to 3
+LARGEST_REAL = 3  # real edges have a yearly Sharpe of 1 to 3
 _INCREDIBLE, _INCREDIBLE_AT_LEAST = 10, 6  # a Sharpe, and the low end of its interval
 
 
@@ -44,12 +44,12 @@ class Trial:
                 )
             else:
                 stress = self.stress()
-                text += f" Its Sharpe lies between {interval[0]:.2g} and {_rounded_up(interval[1])}. "
+                text += f" Its Sharpe lies between {interval[0]:.2g} and {rounded_up(interval[1])}. "
                 text += _robustness(stress, flat.mean * self.nb_days)
-        elif interval and flat.sign == 0 and interval[1] <= _LARGEST_REAL:
-            text += f" A Sharpe above {_rounded_up(interval[1])} is ruled out."
+        elif interval and flat.sign == 0 and interval[1] <= LARGEST_REAL:
+            text += f" A Sharpe above {rounded_up(interval[1])} is ruled out."
         elif detectable and flat.sign == 0:
-            text += f" These days could show only a Sharpe above {_rounded_up(detectable)}."
+            text += f" These days could show only a Sharpe above {rounded_up(detectable)}."
         return Verdict(
             verdict=text,
             has_edge=stress is not None,
@@ -110,5 +110,5 @@ def _robustness(stress: Stress, net_pnl: float) -> str:
     )
 
 
-def _rounded_up(sharpe: float) -> str:
+def rounded_up(sharpe: float) -> str:
     return f"{math.ceil(sharpe * 10) / 10:.1f}" if sharpe < 10 else f"{math.ceil(sharpe):,}"
