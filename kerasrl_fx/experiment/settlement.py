@@ -151,12 +151,13 @@ class Settlement:
 
 
 class Keeper:
-    """Collects every ledger, and the first seed's positions."""
+    """Collects every ledger, the first seed's positions, and each bar's profit as a mean over seeds."""
 
     def __init__(self, first_seed: int, is_basket: bool) -> None:
         self._first_seed, self._is_basket = first_seed, is_basket
         self._ledgers: dict[str, list[pd.DataFrame]] = {}
         self._positions: dict[str, dict[str, np.ndarray]] = {}
+        self._profits: dict[str, dict[str, tuple[np.ndarray, int]]] = {}  # a sum, and of how many seeds
         self._bars: dict[str, tuple[pd.DataFrame, np.ndarray]] = {}
 
     def __call__(self, name: str, seed: int, pair: str, statement: Statement) -> None:
@@ -164,6 +165,8 @@ class Keeper:
         self._ledgers.setdefault(name, []).append(statement.ledger.assign(**labels)[[*labels, *statement.ledger]])
         if name == "flat":
             self._bars[pair] = statement.history[["day", "close"]].copy(), statement.rows
+        total, nb_seeds = self._profits.setdefault(pair, {}).get(name, (np.zeros(1, np.float32), 0))
+        self._profits[pair][name] = total + statement.record.pnl.astype(np.float32), nb_seeds + 1
         if seed == self._first_seed:
             positions = np.full(len(statement.lots), np.nan, np.float32)
             positions[statement.rows] = statement.record.position[statement.rows]
@@ -180,6 +183,7 @@ class Keeper:
             own = {
                 f"position:{name}": self._positions[pair][name][rows] for name in names if name in self._positions[pair]
             }
+            own |= {f"pnl:{name}": total[rows] / nb_seeds for name, (total, nb_seeds) in self._profits[pair].items()}
             parts.append(bars.assign(**own, **{"pair": pair} if self._is_basket else {}))
         return pd.concat(parts)
 

@@ -26,6 +26,7 @@ _GOLD = "#b8920a"
 _DATES: Style = {"type": "date", "hoverformat": "%a %Y-%m-%d"}
 _LABELS: Style = {"type": "category"}
 _SPREADS = np.array([0, 1, 2, 3])
+_MOST_SWEPT = 150_000  # points times days: more would swell the report
 _MOST_ERROR_BARS = 16  # more are drawn as a band
 
 
@@ -146,10 +147,14 @@ class Charts:
         for name, each in self.money.answer.ranked.items():
             for parameter, value in (each.varied or {}).items():
                 swept.setdefault(parameter, {}).setdefault(str(each.variant_of), {}).setdefault(value, []).append(name)
+        nb_points = sum(len(variants) for families in swept.values() for variants in families.values())
         for parameter, families in swept.items():
             traces = [trace for family, variants in families.items() for trace in self._swept(family, variants)]
             others = " Each point is the mean over the other parameters." if len(swept) > 1 else ""
             caption = f"If profit before costs rises, it chose better. If only the gap narrows, it traded less.{others}"
+            if nb_points * len(self.money.days) > _MOST_SWEPT:
+                traces = [Trace(names, style | {"y": y.daily.sum(axis=1).tolist()}) for names, style, y in traces if y]
+                caption += " This sweep is so large that it is always drawn for the whole test."
             xaxis, layout = _axis(parameter, **_LABELS), {"showlegend": True}
             yield Chart(f"Profit against {parameter}", caption, traces, xaxis, self._amounts, layout)
 
@@ -203,8 +208,12 @@ class Charts:
                 dots = self._dots(name, [note.test_from for note in notes])
                 symbols = ["circle-open" if note.stood_aside else "circle" for note in notes]
                 for what, y, marker in (
-                    ("saw", [note.evidence for note in notes], {"symbol": symbols, "size": 8}),
-                    ("needed", [note.needed for note in notes], {"symbol": "line-ew-open", "size": 12}),
+                    ("saw", [round(note.evidence or 0, 2) for note in notes], {"symbol": symbols, "size": 8}),
+                    (
+                        "needed",
+                        [note.needed and round(note.needed, 2) for note in notes],
+                        {"symbol": "line-ew-open", "size": 12},
+                    ),
                 ):
                     style = {
                         "name": plain(f"{name} {what}"),

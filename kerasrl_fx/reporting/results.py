@@ -37,7 +37,11 @@ _COLUMNS = (
 
 @dataclass(repr=False)
 class Results:
-    """What `run` found. `trades` is the ledger, and `history` has each test bar's close and first seed's positions."""
+    """What `run` found. Print it for the answer, the table and the verdicts.
+
+    `trades` is the ledger. `history` has each test bar's close, and each strategy's position (of the first seed) and
+    profit (a mean over seeds).
+    """
 
     summary: Summary
     trades: pd.DataFrame

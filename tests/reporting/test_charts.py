@@ -19,10 +19,23 @@ def trace(results, kind, name, place=0):
     return [each for each in results.plot(kind).data if each.name == name][place]
 
 
-@pytest.mark.parametrize("kind", ["weekdays", "years"])
+@pytest.mark.parametrize("kind", ["hours", "weekdays", "years"])
 def test_the_parts_add_up_to_the_net_profit(sweep, kind):
     results = kerasrl_fx.load_results(sweep)
     assert sum(trace(results, kind, RULE).y) == pytest.approx(results.table.loc[RULE, "net_pnl"], rel=1e-4)
+
+
+def test_profit_by_hour_is_on_the_clock_of_new_york():
+    bars = kerasrl_fx.synthetic_bars(80).resample("1h").last().dropna()  # they span the change to summer time
+    rises = bars.index.tz_convert("America/New_York").hour == 10
+    bars = pd.DataFrame(dict.fromkeys(["high", "close"], 100 + 0.1 * rises.cumsum()), bars.index)
+    bars["open"] = bars["low"] = bars["close"] - 0.1 * rises
+    results = kerasrl_fx.run(
+        bars, "flat", pair="USDJPY", tz="UTC", simulated=True, spread_pips=0, train_days=5, folds="all"
+    )
+    held = trace(results, "hours", "buy-and-hold")
+    earned = {hour: amount for hour, amount in zip(held.x, held.y, strict=True) if amount}
+    assert earned == {"10:00": pytest.approx(75 * 5000 * 0.1)}
 
 
 def test_the_spread_chart_crosses_zero_at_the_break_even_spread(sweep):
@@ -32,7 +45,9 @@ def test_the_spread_chart_crosses_zero_at_the_break_even_spread(sweep):
     assert free / (free - paid) == pytest.approx(results.table.loc[RULE, "break_even_spread_pips"])  # of one pip paid
 
 
-def test_a_sweep_shows_profit_before_and_after_costs(sweep):
+@pytest.mark.parametrize("room", [0, 1000])
+def test_a_sweep_shows_profit_before_and_after_costs(sweep, room, monkeypatch):
+    monkeypatch.setattr("kerasrl_fx.reporting.charts._MOST_SWEPT", room)
     results = kerasrl_fx.load_results(sweep)
     variants = results.table.loc[[RULE, "ma-cross (fast=20)"]]
     before, after = (trace(results, "sweep", f"ma-cross, {when} costs") for when in ("before", "after"))
@@ -48,10 +63,11 @@ def test_a_basket_shows_each_pair_and_the_whole_in_money_and_percent(basket):
         assert list(trace(results, "pairs", "rsi", place).y) == pytest.approx(list(parts[column]))
 
 
-def test_costs_are_means_over_seeds(basket):
+def test_costs_and_hours_are_means_over_seeds(basket):
     results = kerasrl_fx.load_results(basket)
     free, paid, *_ = trace(results, "spread", "random").y
     assert free - paid == pytest.approx(results.summary.strategies["random"].spread_cost)
+    assert sum(trace(results, "hours", "random").y) == pytest.approx(paid, rel=1e-4)
 
 
 def test_every_kind_draws_and_version_1_has_a_report(basket, tmp_path):
