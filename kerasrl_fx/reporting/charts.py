@@ -69,8 +69,8 @@ class Charts:
         for name in self.names:
             daily, line = self.money.by_seed(name), self._line(name)
             if len(daily) > 1:
-                low, high = self._band(name)
-                traces += [Trace([name], low, self._sum(daily, "min")), Trace([name], high, self._sum(daily, "max"))]
+                (low, high), known = self._band(name), np.nan_to_num(daily)  # Plotly cannot fill across a gap
+                traces += [Trace([name], low, self._sum(known, "min")), Trace([name], high, self._sum(known, "max"))]
             traces.append(Trace([name], line, self._sum(daily, "mean")))
         band = " The band spans the seeds." if self.money.answer.seeds > 1 else ""
         caption = f"After costs, with open positions valued at each day's end. Staying flat is the line at zero.{band}"
@@ -122,7 +122,7 @@ class Charts:
         for name, each in self._figures.items():
             both = np.array([filled(each.daily_pnl), filled(each.daily_realised_pnl)])
             traces.append(Trace([name], self._bars(name, ["marked to market", "realised"]), self._sum(both)))
-            differs |= not np.allclose(both[0], both[1], atol=0.01)
+            differs |= np.ptp(both.sum(axis=1)) > 0.01
         caption = "Realised profit counts closed trades only, and so hides what open ones have lost."
         yield Chart("Realised against marked to market", caption, traces, _LABELS, self._amounts, is_telling=differs)
 
@@ -185,8 +185,10 @@ class Charts:
             if pair not in explained:
                 caption += " These are the moves that it expected after the last fold's training."
                 explained.add(pair)
-            count = len(traces[0].style["x"])
-            axes = _LABELS | ({"nticks": 6, "tickangle": 0} if count > 7 else {}), _axis("pips", hoverformat=".3~g")
+            labels = traces[0].style["x"]
+            count, hours = len(labels), [each for each in labels if each in HOURS[3::4]]
+            ticks = {"tickvals": hours or None, "nticks": 6, "tickangle": 0} if count > 7 else {}
+            axes = _LABELS | ticks, _axis("pips", hoverformat=".3~g")
             title = f"{pair}: {title}" if pair else title
             yield Chart(title, caption, traces, *axes, is_wide=count > 2 * _MOST_ERROR_BARS, pair=pair)
 
@@ -240,12 +242,13 @@ class Charts:
 
     def limits(self) -> Iterator[Chart]:
         traces = [
-            Trace([name], self._bars(name, ["all test days"]) | {"y": [each.blocked_share]})
+            Trace([name], self._bars(name, ["all test days"]) | {"y": [each.blocked_share], "texttemplate": "%{y:.0%}"})
             for name, each in self._figures.items()
             if each.blocked_share is not None
         ]
         caption = "The share of test decisions that a limit changed or forbade."
-        yield Chart("How often a limit bound", caption, traces, _LABELS, _axis("", tickformat=".0%", range=[0, 1]))
+        yaxis = _axis("", tickformat=".0%", range=[0, 1])
+        yield Chart("How often a limit bound", caption, traces, _LABELS, yaxis, {"bargap": 0.6})
 
     @cached_property
     def colours(self) -> dict[str, str]:
@@ -307,6 +310,6 @@ SECTIONS: dict[str, list[Callable[[Charts], Iterator[Chart]]]] = {
         Charts.realised,
     ],
     "What the forecast believes": [Charts.beliefs],
-    "Training": [Charts.folds, Charts.learning, Charts.limits],
+    "Training and limits": [Charts.folds, Charts.learning, Charts.limits],
 }
 KINDS = {kind.__name__: kind for kinds in SECTIONS.values() for kind in kinds}
