@@ -2,12 +2,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from gymnasium.wrappers import TimeLimit
+from gymnasium.wrappers import TimeLimit, TransformObservation
 from hypothesis import given
 from hypothesis import strategies as st
 from rl_helpers import Counter, build
 
+import kerasrl_fx as fx
 from kerasrl_fx.agents import NStepMemory, PrioritizedMemory
 from kerasrl_fx.agents.replay.ring import ReplayMemory
 
@@ -40,6 +42,30 @@ def test_interleaved_environments_give_true_windows(mode, interval):
     assert_true_transitions(batch, 3)
     assert set(batch.reward[batch.discount == 0]) <= {2, 5, 7}
     assert (batch.discount[batch.reward == 7] == 0).all()
+
+
+def pictures(length):
+    space = Box(0, 255, (1024,), np.uint8)
+    return TransformObservation(Counter(length), lambda seen: np.full(1024, seen[0], np.uint8), space)
+
+
+@pytest.mark.parametrize(("window", "n_steps"), [(1, 1), (3, 1), (3, 2)])
+def test_large_frames_are_kept_once_and_give_the_same_batches(window, n_steps, tmp_path):
+    batches = []
+    for make, width in ((Counter, 1), (pictures, 1024)):
+        memory = ReplayMemory(37, window, n_steps=n_steps)
+        agent = build("dqn", width, memory=memory, nb_steps_warmup=10**6)
+        for steps in (200, 20):  # the second leaves episodes of the first unfinished
+            agent.fit(SyncVectorEnv([lambda n=n, make=make: make(n) for n in (4, 9, 13)]), steps, verbose=0)
+        agent.save(tmp_path / "agent")
+        sampler = SimpleNamespace(rng=np.random.RandomState(0), gamma=0.5)
+        batches.append(fx.load(tmp_path / "agent").memory.batch(500, sampler)[0])
+    small, large = batches
+    assert large.state.dtype == large.next_state.dtype == np.uint8
+    assert (large.state == small.state).all()
+    assert (large.next_state == small.next_state).all()
+    held = sum(each.nbytes for each in (*memory.columns.values(), *memory.last_frames.values()))
+    assert held < 1.4 * 37 * 1024
 
 
 class Subclass(SequentialMemory):

@@ -14,6 +14,8 @@ from kerasrl_fx.compat import observations
 from kerasrl_fx.compat.machine import refuse_unless_fits
 from kerasrl_fx.storage import Stored, storable
 
+_LARGE_FRAME = 1024  # bytes. Smaller ones are quicker to keep twice: as a row's state, and as the next state.
+
 
 class _Column:
     """One of keras-rl's four lists, as a read-only array, oldest first."""
@@ -41,6 +43,7 @@ class ReplayMemory(SequentialMemory):
 
     A row holds only the newest frame of its window. Links to the steps before and after it in the
     same episode rebuild windows and n-step returns, however many environments are interleaved.
+    Large frames, such as images, are kept once: the next state is that of the step after.
     """
 
     def __init__(
@@ -51,18 +54,23 @@ class ReplayMemory(SequentialMemory):
         self.n_steps = checks.whole("n_steps", n_steps)
         self.added = self._planned = 0
         self.columns: dict[str, np.ndarray] = {}
+        self.last_frames: dict[int, np.ndarray] = {}  # by row, the large next frames that are no row's state
         self.latest = np.zeros(0, np.int64)  # for each environment, the id of its latest step
         self.waiting: tuple[np.ndarray, ...] | None = None  # an `append` whose next observation is still to come
 
     def add(self, transitions: Transitions, learning: Learning) -> None:
         interval, progress = learning.memory_interval, learning.progress
         if progress.until != self._planned:  # a row takes no memory until it is filled
-            self._planned, frames = progress.until, self.window_length if interval > 1 else 1
+            self._planned, frame = progress.until, transitions.state[:1, 0].nbytes
+            frames = 2 * self.window_length if interval > 1 else 1 if self._keeps_once(transitions) else 2
             rows = min(self.limit, self.added + (progress.until - progress.seen) // interval)
-            self._refuse_unless_fits(rows * (2 * frames * transitions.state[:1, 0].nbytes + 32))
+            self._refuse_unless_fits(rows * (frames * frame + 32))
         if interval > 1:
             transitions = transitions.only((progress.seen + np.arange(len(transitions.age))) % interval == 0)
         self._store(transitions, linked=interval == 1, with_allowed=learning.continuous)
+
+    def _keeps_once(self, new: Transitions) -> bool:
+        return "next_state" not in self.columns if self.columns else new.state[:1, 0].nbytes >= _LARGE_FRAME
 
     def _refuse_unless_fits(self, nbytes: int) -> None:
         refuse_unless_fits(nbytes, f"A memory with limit={self.limit:,}")
@@ -80,15 +88,22 @@ class ReplayMemory(SequentialMemory):
 
     def _store(self, new: Transitions, linked: bool, with_allowed: bool = False) -> None:
         size = len(new.age)
+        if not size:
+            return
         if size > self.limit:
             raise ValueError(f"The memory's limit of {self.limit} is below the number of environments.")
         start, columns = self.added % self.limit, self.columns
         rows = slice(start, start + size) if start + size <= self.limit else np.arange(start, start + size) % self.limit
         values = {"state": new.state, "action": new.action, "reward": new.reward, "terminated": new.terminated}
         values["next_state"] = new.next_state
+        once = self._keeps_once(new) and (linked or bool(columns))
         # With steps left out there is nothing to link to, so whole windows are kept.
-        if linked and (self.window_length > 1 or self.n_steps > 1):
+        if once or (linked and (self.window_length > 1 or self.n_steps > 1)):
+            new = new if linked else new._replace(age=np.zeros_like(new.age))  # memory_interval has been raised
             values |= {"state": new.state[:, -1:], "next_state": new.next_state[:, -1:], **self._link(new)}
+        if once:
+            for number, frame in enumerate(values.pop("next_state"), start):
+                self.last_frames[number % self.limit] = frame.copy()
         for name, allowed in (("next_allowed", new.next_allowed), ("allowed", new.allowed if with_allowed else None)):
             if allowed is not None or name in columns:
                 values[name] = anything_allowed(size, columns[name]) if allowed is None else allowed
@@ -112,7 +127,10 @@ class ReplayMemory(SequentialMemory):
         self.latest[new.stream] = ids
         same_episode = (new.age > 0) & (before >= max(0, self.added - self.limit))
         if same_episode.any():
-            self.columns["after"][before[same_episode] % self.limit] = ids[same_episode]
+            followed = before[same_episode] % self.limit
+            self.columns["after"][followed] = ids[same_episode]
+            for row in followed.tolist() if self.last_frames else ():
+                del self.last_frames[row]
         return {
             "before": np.where((new.age > 0) | self.ignore_episode_boundaries, before, -1),
             "after": np.full(len(ids), -1),
@@ -128,8 +146,8 @@ class ReplayMemory(SequentialMemory):
         columns = self.columns
         if "before" in columns and self.window_length > 1 and self.added > self.limit:
             # The very oldest rows have lost part of their window; the newest stands in for them.
-            history = self._history(ids)
-            ids = np.where(((history >= 0) & (history < self.added - self.limit)).any(axis=1), self.added - 1, ids)
+            lost = _follow_links(columns["before"], ids, self.window_length, self.added - self.limit)[2]
+            ids = np.where(lost, self.added - 1, ids)
         first = last = ids % self.limit if self.added > self.limit else ids
         reward, discount, last_ids = columns["reward"].take(first), np.float32(gamma), ids
         for _ in range(self.n_steps - 1 if "after" in columns else 0):
@@ -140,11 +158,11 @@ class ReplayMemory(SequentialMemory):
             last = last_ids % self.limit
             reward = reward + goes_on * discount * columns["reward"].take(last)
             discount = np.where(goes_on, discount * np.float32(gamma), discount)  # type: ignore[assignment]
-        state, next_state = columns["state"].take(first, axis=0), columns["next_state"].take(last, axis=0)
-        if state.shape[1] < self.window_length:
-            state = self._window(ids)
-            before_next = state if last is first else self._window(last_ids)
-            next_state = np.concatenate([before_next[:, 1:], next_state], axis=1)
+        if "before" in columns and columns["state"].shape[1] == 1:
+            frames = self._frames(ids)
+            state, next_state = frames[:, :-1], (frames if last is first else self._frames(last_ids))[:, 1:]
+        else:
+            state, next_state = columns["state"].take(first, axis=0), columns["next_state"].take(last, axis=0)
         batch = Batch(
             state,
             columns["action"].take(first, axis=0),
@@ -156,14 +174,22 @@ class ReplayMemory(SequentialMemory):
         )
         return batch, ids
 
-    def _history(self, ids: np.ndarray) -> np.ndarray:
-        """(rows, window_length) ids, oldest first; -1 before the episode began."""
-        return _follow_links(self.columns["before"], ids, self.window_length)
-
-    def _window(self, ids: np.ndarray) -> np.ndarray:
-        history = self._history(ids)
-        frames: np.ndarray = self.columns["state"][:, 0].take(history % self.limit, axis=0)
-        frames[history < 0] = np.zeros((), frames.dtype)
+    def _frames(self, ids: np.ndarray) -> np.ndarray:
+        """For each id its window, and then the frame that came next."""
+        columns = self.columns
+        rows, blanks, _ = _follow_links(columns["before"], ids, self.window_length, 0)
+        own = rows[:, -2]
+        if "next_state" not in columns:
+            rows[:, -1] = columns["after"].take(own) % self.limit
+        frames: np.ndarray = columns["state"][:, 0].take(rows, axis=0)
+        for i in np.flatnonzero(blanks):
+            frames[i, : blanks[i]] = np.zeros((), frames.dtype)
+        if "next_state" in columns:
+            frames[:, -1:] = columns["next_state"].take(own, axis=0)
+        else:
+            for i in np.flatnonzero(columns["after"].take(own) < 0):
+                last = self.last_frames[own[i]]
+                frames[i, -1:] = observations.by_key(last, frames.dtype) if last.dtype.names else last
         return frames
 
     # keras-rl's interface, for filling a memory by hand and looking inside it.
@@ -208,12 +234,14 @@ class ReplayMemory(SequentialMemory):
     def to_stored(self) -> Stored:
         entries = {"added": self.added, "columns": self.columns, "latest": self.latest, "waiting": self.waiting}
         recent = {"recent_observations": self.recent_observations, "recent_terminals": self.recent_terminals}
-        return ReplayMemory.get_config(self) | entries | recent
+        last = {"last_rows": list(self.last_frames), "last_frames": np.array(list(self.last_frames.values()))}
+        return ReplayMemory.get_config(self) | entries | recent | last
 
     def restore(self, stored: Stored) -> None:
         settings = {name: stored[name] for name in ("limit", "window_length", "n_steps", "ignore_episode_boundaries")}
         ReplayMemory.__init__(self, **settings)
         self.added, self.columns = stored["added"], stored["columns"]
+        self.last_frames = dict(zip(stored.get("last_rows", ()), stored.get("last_frames", ()), strict=True))
         self.latest, self.waiting = stored["latest"], stored["waiting"]
         self.recent_observations, self.recent_terminals = stored["recent_observations"], stored["recent_terminals"]
 
@@ -227,10 +255,20 @@ class NStepMemory(ReplayMemory):
 
 
 @numba.njit(cache=True)
-def _follow_links(before: np.ndarray, ids: np.ndarray, length: int) -> np.ndarray:
-    history = np.empty((len(ids), length), np.int64)
-    for row, current in enumerate(ids):
-        for place in range(length - 1, -1, -1):
-            history[row, place] = current
-            current = before[current % len(before)] if current >= 0 else -1
-    return history
+def _follow_links(
+    before: np.ndarray, ids: np.ndarray, length: int, oldest: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows of each id's window, with a spare place after them; how many of its frames precede the episode;
+    and whether it needs a step from before `oldest`.
+    """
+    rows, current = np.zeros((len(ids), length + 1), np.int64), ids.copy()
+    blanks, lost = np.zeros(len(ids), np.int64), np.zeros(len(ids), np.bool_)
+    for place in range(length - 1, -1, -1):
+        for i, step in enumerate(current):  # innermost, so that no look-up waits for the one before
+            if step < 0:
+                blanks[i] += 1
+            else:
+                lost[i] |= step < oldest
+                rows[i, place] = step % len(before)
+                current[i] = before[rows[i, place]]
+    return rows, blanks, lost

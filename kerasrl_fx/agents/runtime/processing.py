@@ -37,7 +37,8 @@ def network_inputs(states: np.ndarray, processor: Processor, training: bool) -> 
 
 
 def processed(batch: Batch, process: Callable[[np.ndarray], Inputs]) -> Batch:
-    state, lead = process(batch.state), batch.reward.shape
+    # A copy, since the two windows share their frames and a processor may work in place.
+    state, lead = process(batch.state.copy()), batch.reward.shape
     flat = process(batch.next_state.reshape(-1, *batch.next_state.shape[len(lead) :]))
     return batch._replace(
         state=state, next_state=keras.tree.map_structure(lambda each: np.reshape(each, (*lead, *each.shape[1:])), flat)
