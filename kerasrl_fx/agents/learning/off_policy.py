@@ -19,6 +19,8 @@ from kerasrl_fx.agents.runtime.learner import Learner
 from kerasrl_fx.agents.runtime.program import Result, Work
 from kerasrl_fx.compat.machine import refuse_unless_fits
 
+_STATES_A_CALL = 2**19  # numbers. More would leave the processor's cache before their updates came to them.
+
 
 class OffPolicyAgent(Agent):
     """The settings that agents with a memory and target networks share."""
@@ -103,11 +105,19 @@ class OffPolicyLearner(Learner):
 
     def check(self, actor: Actor) -> None:
         agent = self.agent
-        rows = agent.batch_size * _multiples(agent.train_interval, 0, actor.size) * actor.training
+        rows = agent.batch_size * _multiples(agent.train_interval, 0, self._span(actor)) * actor.training
         what = (
             f"batch_size={agent.batch_size:,} with window_length={agent.window_length:,} on {actor.size:,} environments"
         )
         refuse_unless_fits(rows * (8 * actor.state[0].nbytes + 256), what)
+
+    def _span(self, actor: Actor) -> int:
+        """The most transitions whose updates one call runs."""
+        if actor.size == 1:
+            return 1
+        batches = _STATES_A_CALL // max(1, self.agent.batch_size * actor.state[0].size)
+        calls = -(-actor.size // (max(1, batches) * self.agent.train_interval))
+        return -(-actor.size // calls)
 
     def show_window(self, frames: Sequence[np.ndarray]) -> None:
         set_window(self.agent.memory, frames)
@@ -120,8 +130,8 @@ class OffPolicyLearner(Learner):
         agent, progress, result = self.agent, actor.progress, None
         interval, period = agent.train_interval, int(agent.target_model_update)  # 0 for soft updates
         while (start := progress.learned) < progress.seen:
-            warmups = self.warmups()
-            end = min(progress.seen, start + actor.size)
+            warmups, span = self.warmups(), self._span(actor)
+            end = min(progress.seen, start + span)
             if end > start + 1:  # one call covers transitions between which nothing but the updates happens
                 hard_update = [start + -start % period] if period else []
                 end = min([end, *[event + 1 for event in (*warmups, *hard_update) if event >= start]])
@@ -129,7 +139,7 @@ class OffPolicyLearner(Learner):
             count = _multiples(interval, start, end) if True in warm else 0
             if count and (sampled := agent.batch_memory.batch(count * agent.batch_size, agent)):
                 batch, ids = sampled
-                capacity = _multiples(interval, 0, actor.size)  # the most that a tick can bring
+                capacity = _multiples(interval, 0, span)
                 result = self.run(actor, Work(self.amend(batch, ids, actor.rng), count, capacity, warm))
                 if batch.weight is not None and warm[0]:
                     agent.memory.update_priorities(ids, result.errors[: len(ids)])

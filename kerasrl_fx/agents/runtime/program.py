@@ -58,11 +58,7 @@ def _arrays(structure: object) -> list[np.ndarray]:
 
 
 class Programs:
-    """Compiles a learner's `predict` and `update` once for each shape.
-
-    Everything travels as one float32 vector in and one out, because each further tensor costs as
-    much as a sixth of an update.
-    """
+    """Compiles a learner's `predict` and `update` once for each shape."""
 
     def __init__(self, learner: Computation, nb_metrics: int, jit: bool) -> None:
         self._learner, self._nb_metrics, self._jit = learner, nb_metrics, jit
@@ -93,11 +89,10 @@ class Programs:
     def _compile(
         self, inputs: Inputs | None, work: Work | None, shapes: list[tuple[int, ...]]
     ) -> Callable[[list[np.ndarray]], Result]:
-        sizes = [math.prod(shape) for shape in shapes]
         output_shape: list[int] = []
 
-        def tick(vector: tf.Tensor) -> tf.Tensor:
-            tensors = (tf.reshape(part, shape) for part, shape in zip(tf.split(vector, sizes), shapes, strict=True))
+        def tick(*parts: tf.Tensor) -> tf.Tensor:
+            tensors = iter(parts)
 
             def rebuilt(structure: object) -> tf.Tensor:
                 return None if structure is None else tf.nest.map_structure(lambda _: next(tensors), structure)
@@ -108,7 +103,7 @@ class Programs:
             output_shape[:] = outputs.shape
             return tf.concat([tf.reshape(part, [-1]) for part in (outputs, *learned)], axis=0)
 
-        call = xla.compile_function(tick, sum(sizes), self._jit)
+        call = xla.compile_function(tick, shapes, self._jit)
         first, second = math.prod(output_shape), math.prod(output_shape) + self._nb_metrics
 
         def run(arrays: list[np.ndarray]) -> Result:
