@@ -4,6 +4,11 @@ Workload: 32 inputs, 64x64 ReLU, Adam, a near-free environment. DQN has 11 actio
 DDPG batch 128. Each figure is the best of three timed runs after a warm-up that compiles.
 
     python benchmarks/agent_speed.py kerasrl_fx|keras-rl2|sb3|sbx dqn|ddpg NUM_ENVS
+
+`images` is DQN at Atari's size: uint8 frames of 84x84, a window of 4, the Nature network, and an update of
+batch 32 every fourth step. It also gives what the process grew by for each step stored, and its size at the end.
+
+    python benchmarks/agent_speed.py kerasrl_fx|sb3 images
 """
 
 import json
@@ -12,6 +17,7 @@ import time
 
 import numpy as np
 
+FRAME, WINDOW, STORED = (84, 84), 4, 20_000
 INPUTS, ACTIONS, EPISODE, WARMUP = 32, 11, 1000, 256
 ROWS = np.random.default_rng(0).standard_normal((EPISODE + 64, INPUTS)).astype(np.float32)
 
@@ -142,18 +148,87 @@ def baselines(library, algorithm, n):
     return lambda steps: model.learn(steps, reset_num_timesteps=False)
 
 
-def steps_per_second(library, algorithm, n):
-    train = (baselines if library in ("sb3", "sbx") else keras_rl)(library, algorithm, n)
+def screen(shape):
+    import gymnasium
 
+    class Screen(gymnasium.Env):
+        observation_space = gymnasium.spaces.Box(0, 255, shape, np.uint8)
+        action_space = gymnasium.spaces.Discrete(ACTIONS)
+        frames = np.random.default_rng(0).integers(256, size=(16, *shape), dtype=np.uint8)
+
+        def reset(self, *, seed=None, options=None):
+            self.t = 0
+            return self.frames[0], {}
+
+        def step(self, action):
+            self.t += 1
+            return self.frames[self.t % 16], 0.1, self.t == EPISODE, False, {}
+
+    return Screen()
+
+
+def our_images():
+    import keras
+    from keras import layers
+
+    from kerasrl_fx.agents import DQNAgent
+
+    from rl.memory import SequentialMemory  # isort: skip
+
+    model = keras.Sequential([
+        keras.Input((WINDOW, *FRAME)), layers.Rescaling(1 / 255), layers.Permute((2, 3, 1)),
+        layers.Conv2D(32, 8, 4, activation="relu"), layers.Conv2D(64, 4, 2, activation="relu"),
+        layers.Conv2D(64, 3, activation="relu"), layers.Flatten(), layers.Dense(512, "relu"), layers.Dense(ACTIONS),
+    ])  # fmt: skip
+    memory = SequentialMemory(STORED, window_length=WINDOW)
+    agent = DQNAgent(model, nb_actions=ACTIONS, memory=memory, nb_steps_warmup=STORED, train_interval=4)
+    agent.compile(keras.optimizers.Adam(1e-4))
+    env = screen(FRAME)
+    return lambda steps: agent.fit(env, steps, verbose=0, resume=True)
+
+
+def sb3_images():
+    from stable_baselines3 import DQN
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
+
+    env = VecFrameStack(DummyVecEnv([lambda: screen((1, *FRAME))]), WINDOW, channels_order="first")
+    leanest = {"optimize_memory_usage": True, "replay_buffer_kwargs": {"handle_timeout_termination": False}}
+    exploring = {"exploration_initial_eps": 0.1, "exploration_final_eps": 0.1}
+    model = DQN("CnnPolicy", env, buffer_size=STORED, learning_starts=STORED, train_freq=4, **leanest, **exploring)
+    return lambda steps: model.learn(steps, reset_num_timesteps=False)
+
+
+def images(library):
+    import psutil
+
+    train, process = our_images() if library == "kerasrl_fx" else sb3_images(), psutil.Process()
+    train(STORED // 10)
+    before = process.memory_info().rss
+    train(STORED - STORED // 10)
+    grown = (process.memory_info().rss - before) / (STORED - STORED // 10)
+    return {
+        "steps a second": round(steps_per_second(train, 64)),
+        "kB a step": round(grown / 1e3, 1),
+        "GB": round(process.memory_info().rss / 1e9, 2),
+    }
+
+
+def vectors(library, algorithm, n):
+    train = (baselines if library in ("sb3", "sbx") else keras_rl)(library, algorithm, n)
+    return round(steps_per_second(train, 1024))
+
+
+def steps_per_second(train, trial):
     def rate(steps):
         start = time.perf_counter()
         train(steps)
         return steps / (time.perf_counter() - start)
 
-    rate(1024), rate(512)
-    steps = 32 * int(rate(1024) * 1.5 / 32)
+    rate(trial), rate(trial // 2)
+    steps = 32 * max(1, int(rate(trial) * 1.5 / 32))
     return max(rate(steps) for _ in range(3))
 
 
 if __name__ == "__main__":
-    print(json.dumps(round(steps_per_second(sys.argv[1], sys.argv[2], int(sys.argv[3])))))
+    library, task = sys.argv[1:3]
+    print(json.dumps(images(library) if task == "images" else vectors(library, task, int(sys.argv[3]))))
