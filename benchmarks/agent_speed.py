@@ -17,7 +17,7 @@ import time
 
 import numpy as np
 
-FRAME, WINDOW, STORED = (84, 84), 4, 20_000
+FRAME, WINDOW, STORED = (84, 84), 4, 5000
 INPUTS, ACTIONS, EPISODE, WARMUP = 32, 11, 1000, 256
 ROWS = np.random.default_rng(0).standard_normal((EPISODE + 64, INPUTS)).astype(np.float32)
 

@@ -19,6 +19,7 @@ from rl.util import get_object_config
 from kerasrl_fx import checks, storage
 from kerasrl_fx.agents import networks, optimizers
 from kerasrl_fx.agents.callbacks import for_agents
+from kerasrl_fx.agents.optimizers import Part
 from kerasrl_fx.agents.replay.experience import Progress
 from kerasrl_fx.agents.runtime import loop
 from kerasrl_fx.agents.runtime.actor import Actor
@@ -336,7 +337,7 @@ class Agent(AgentCore):
         """The values of `metrics_names`. The losses are NaN on a step without an update."""
         return self._learner.metrics()
 
-    def variables(self) -> dict[str, keras.Variable]:
+    def variables(self) -> dict[str, keras.Variable | Part]:
         """Every variable that training changes: networks, targets, optimizers and dropout seeds."""
         return self._learner.variables()
 

@@ -1,9 +1,16 @@
-"""Keras' optimizers, used as Keras' own `fit` uses them."""
+"""Keras' optimizers, taking the steps that they take in Keras' own `fit`.
 
+A small network's update is mostly the overhead of its many kernels and variables. So an optimizer that treats every
+number alike is built for one vector, its step for all the weights, and not for each weight.
+"""
+
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras.optimizers import LossScaleOptimizer
 
@@ -13,6 +20,62 @@ Choice: TypeAlias = str | keras.Optimizer | Sequence[str | keras.Optimizer] | No
 class Group(NamedTuple):
     optimizer: keras.Optimizer
     weights: list[keras.Variable]
+
+
+class Part(NamedTuple):
+    """One weight's share of a vector that serves them all. It is read and set as a variable is."""
+
+    whole: keras.Variable
+    place: slice
+    shape: tuple[int, ...]
+
+    def numpy(self) -> np.ndarray:
+        return np.reshape(self.whole.numpy()[self.place], self.shape)
+
+    def assign(self, value: np.ndarray) -> None:
+        if np.shape(value) != self.shape:
+            raise ValueError(f"An optimizer's state must have its weight's shape, {self.shape}, not {np.shape(value)}.")
+        numbers = self.whole.numpy()
+        numbers[self.place] = np.ravel(value)
+        self.whole.assign(numbers)
+
+
+class _Joined:
+    """Weights laid end to end."""
+
+    def __init__(self, weights: list[keras.Variable]) -> None:
+        self.weights, self._sizes = weights, [math.prod(each.shape) for each in weights]
+        self.step = keras.Variable("zeros", (sum(self._sizes),), "float32", name="joined")
+
+    def apply(self, optimizer: keras.Optimizer, gradients: list[tf.Tensor]) -> None:
+        self.step.assign(tf.zeros(self.step.shape))
+        optimizer.apply([tf.concat([tf.reshape(each, [-1]) for each in gradients], axis=0)], [self.step])
+        for weight, step in zip(self.weights, tf.split(self.step.value, self._sizes), strict=True):
+            weight.value.assign_add(tf.reshape(step, weight.shape))
+
+    def slots(self, optimizer: keras.Optimizer) -> list[tuple[str, keras.Variable | Part]]:
+        """The optimizer's variables as they would be, had it been built for the weights themselves."""
+        vectors = {each.name.rpartition("_")[2]: each for each in optimizer.variables if each.ndim}
+        ends = np.cumsum(self._sizes).tolist()
+        return [(each.name, each) for each in optimizer.variables if not each.ndim] + [
+            (name, Part(vector, slice(end - size, end), tuple(weight.shape)))
+            for weight, size, end in zip(self.weights, self._sizes, ends, strict=True)
+            for name, vector in vectors.items()
+        ]
+
+
+_JOINED = WeakKeyDictionary[keras.Optimizer, _Joined]()
+_MOST_JOINED = 50_000  # weights. Beyond this, joining the gradients costs more than it saves.
+_KEEP_APART = ("weight_decay", "clipnorm", "use_ema", "gradient_accumulation_steps", "amsgrad", "momentum", "centered")
+
+
+def _can_join(optimizer: keras.Optimizer, weights: list[keras.Variable]) -> bool:
+    return (
+        type(optimizer) in (keras.optimizers.Adam, keras.optimizers.RMSprop)
+        and not any(map(vars(optimizer).get, _KEEP_APART))
+        and all(each.dtype == "float32" and not (each.constraint or each.overwrite_with_gradient) for each in weights)
+        and 0 < sum(math.prod(each.shape) for each in weights) <= _MOST_JOINED
+    )
 
 
 def chosen(given: Choice, counts: Sequence[int], model: keras.Model) -> list[keras.Optimizer]:
@@ -42,17 +105,24 @@ def unused_copy(optimizer: keras.Optimizer) -> keras.Optimizer:
 
 
 def build(group: Group, excluded: list[keras.Variable]) -> None:
+    optimizer, weights = group
     if excluded:
-        _inner(group.optimizer).exclude_from_weight_decay(excluded)
-    group.optimizer.build(group.weights)
+        _inner(optimizer).exclude_from_weight_decay(excluded)
+    if not optimizer.built and _can_join(optimizer, weights):
+        _JOINED[optimizer] = _Joined(weights)
+    optimizer.build([_JOINED[optimizer].step] if optimizer in _JOINED else weights)
 
 
 def undecayed(group: Group) -> list[keras.Variable]:
+    if group.optimizer in _JOINED:
+        return []
     return [weight for weight in group.weights if not _inner(group.optimizer)._use_weight_decay(weight)]
 
 
-def slots(optimizer: keras.Optimizer, weights: Sequence[keras.Variable]) -> list[tuple[str, keras.Variable]]:
+def slots(optimizer: keras.Optimizer, weights: Sequence[keras.Variable]) -> list[tuple[str, keras.Variable | Part]]:
     """Its variables, named without the automatic name of the weight that each serves."""
+    if optimizer in _JOINED:
+        return _JOINED[optimizer].slots(optimizer)
     prefixes = sorted({weight.path.replace("/", "_") + "_" for weight in weights}, key=len, reverse=True)
     return [
         (each.name.removeprefix(next(filter(each.name.startswith, prefixes), "")), each) for each in optimizer.variables
@@ -67,5 +137,8 @@ def descend(tape: tf.GradientTape, loss: tf.Tensor, *groups: Group) -> None:
         for optimizer, weights in groups
     ]
     for (optimizer, weights), own in zip(groups, gradients, strict=True):
-        if weights:
-            optimizer.apply([tf.convert_to_tensor(each) for each in own], weights)
+        dense, joined = [tf.convert_to_tensor(each) for each in own], _JOINED.get(optimizer)
+        if joined and list(map(id, joined.weights)) == list(map(id, weights)):
+            joined.apply(optimizer, dense)
+        elif weights:
+            optimizer.apply(dense, weights)

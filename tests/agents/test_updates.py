@@ -5,7 +5,7 @@ import math
 import keras
 import numpy as np
 import pytest
-from rl_helpers import HERE, critic_of, linear, tick, update
+from rl_helpers import HERE, Counter, build, critic_of, linear, tick, update
 
 from kerasrl_fx import agents
 from kerasrl_fx.agents.learning import losses, returns
@@ -171,3 +171,22 @@ def test_a_loss_scaling_optimizer_takes_the_same_step():
     agent = dqn(keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(0.1)))
     update(agent, 1)
     assert agent.model.get_weights()[0][0, 1] == pytest.approx(3 + 0.1 * (1 + 0.5 * 9 - 3))
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("Adam", {}), ("RMSprop", {"global_clipnorm": 0.1}), ("Adam", {"clipnorm": 0.1, "weight_decay": 0.5})],
+)
+def test_an_optimizer_steps_as_one_that_keras_built_for_the_weights(kind, options):
+    ours, plain = (build("dqn", 1, nb_steps_warmup=0) for _ in range(2))
+    for agent in (ours, plain):
+        optimizer = keras.optimizers.get({"class_name": kind, "config": {"learning_rate": 0.01, **options}})
+        if agent is plain:
+            optimizer.build(agent.model.trainable_weights)
+        agent.compile(optimizer)
+        agent.compile(optimizer)  # scripts do compile twice
+        agent.fit(Counter(5), 12, verbose=0)
+    found, expected = ours.variables(), plain.variables()
+    assert list(found) == list(expected)
+    for name, each in expected.items():
+        assert found[name].numpy() == pytest.approx(each.numpy(), rel=1e-3, abs=1e-6), name

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from kerasrl_fx.agents import networks, optimizers
-from kerasrl_fx.agents.optimizers import Group
+from kerasrl_fx.agents.optimizers import Group, Part
 from kerasrl_fx.agents.replay.experience import Batch, Transitions
 from kerasrl_fx.agents.runtime import processing
 from kerasrl_fx.agents.runtime.actor import Actor
@@ -171,7 +171,7 @@ class Learner:
         )
         return _numbered([(f"{role}/{each.name}", each) for role, model in models.items() for each in model.variables])
 
-    def variables(self) -> dict[str, keras.Variable]:
+    def variables(self) -> dict[str, keras.Variable | Part]:
         """Every variable that training changes, by names such as "actor/kernel/0" and "optimizer_0/momentum/3"."""
         slots = [
             (f"optimizer_{number}/{name}", each)
