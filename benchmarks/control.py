@@ -141,12 +141,12 @@ def ours(name, task, nb_envs, seed):
         agent.fit(env, steps, callbacks=[Pause(None, interval, restore_best=False)], verbose=0)
 
     def act(observations):
-        states = observations[:, None]
         if name == "cem":  # a fit would end on the best weights, and the model holds those on trial
-            outputs, _ = agent.model.stateless_call(agent.get_weights_list(agent.best_seen[1]), [], states)
-        else:
-            outputs = (agent.mu_model if name == "naf" else next(iter(agent.networks().values())))(states)
-        outputs = 2 * np.tanh(outputs[:, :1]) if name == "sac" else np.asarray(outputs)
+            kernel, bias = agent.get_weights_list(agent.best_seen[1])
+            return (observations @ kernel + bias).argmax(axis=1)
+        model = agent.mu_model if name == "naf" else next(iter(agent.networks().values()))
+        outputs = model.predict_on_batch(observations[:, None])
+        outputs = 2 * np.tanh(outputs[:, :1]) if name == "sac" else outputs
         return outputs if agent.continuous else outputs.reshape(len(outputs), -1, 2).mean(axis=1).argmax(axis=1)
 
     return learn, act
