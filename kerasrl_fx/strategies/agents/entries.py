@@ -23,7 +23,7 @@ from kerasrl_fx.strategies.agents.settings import (
     Steps,
     Updates,
 )
-from kerasrl_fx.strategies.base import Count, Entry, Part, Player, Range, Recipe, Setting, Share, Weight
+from kerasrl_fx.strategies.base import Count, Entry, Part, Player, Positive, Range, Recipe, Setting, Share, Weight
 from kerasrl_fx.strategies.parts import LIMITED, STEPPED, VALIDATED
 
 if TYPE_CHECKING:
@@ -174,6 +174,35 @@ def _ddpg(kit: "Kit", twin: bool = False) -> "Built":
 
 
 @dataclass(frozen=True)
+class SAC:
+    initial_temperature: Positive = 0.02
+    target_entropy: float = -3.0  # low, because every random move pays the spread
+
+
+def _sac(kit: "Kit") -> "Built":
+    import keras
+    from keras import ops
+
+    from kerasrl_fx.agents import SACAgent
+
+    # DDPG's actor gives the position that a test takes, and one more layer the spread around it.
+    state, centre, critic, updates = keras.Input(kit.shape), kit.model(), kit.critic(), kit.settings(Updates)
+    mean = ops.arctanh(0.999 * ops.clip(centre(state), -1, 1))
+    log_std = keras.layers.Dense(1, kernel_initializer="zeros", name="log_std")(ops.abs(mean)) - 1
+    agent = SACAgent(
+        actor=keras.Model(state, ops.concatenate([mean, log_std], axis=1)),
+        critic=critic,
+        critic_action_input=critic.inputs[1],
+        nb_steps_warmup_critic=updates.warmup,
+        nb_steps_warmup_actor=updates.warmup,
+        **kit.common(),
+        **kit.replay(),
+        **asdict(kit.settings(SAC)),
+    )
+    return agent, kit.optimizers(updates.train_interval)
+
+
+@dataclass(frozen=True)
 class PolicyGradient:
     entropy_weight: Weight = 0.05
 
@@ -218,6 +247,30 @@ def _actor_critic(kit: "Kit", per_action: bool = False, workers: bool = False) -
     return agent, kit.optimizers(kit.network.num_envs * n_steps)
 
 
+@dataclass(frozen=True)
+class PPO:
+    batch_size: Count = 256
+    nb_epochs: Count = 2
+    clip_range: Positive = 0.2
+    gae_lambda: Share = 0.8
+
+
+def _ppo(kit: "Kit") -> "Built":
+    from kerasrl_fx.agents import PPOAgent
+
+    own, n_steps = kit.settings(PPO), kit.settings(Steps).n_steps
+    agent = PPOAgent(
+        actor=kit.model(),
+        critic=kit.value(1),
+        n_steps=n_steps,
+        window_length=kit.network.window_length,
+        **asdict(kit.settings(PolicyGradient)),
+        **kit.common(),
+        **asdict(own),
+    )
+    return agent, kit.optimizers(max(1, min(own.batch_size, kit.network.num_envs * n_steps) // own.nb_epochs))
+
+
 _COUNTERFACTUAL: dict[str, Setting] = {
     "steps": 2400, "warmup": 0, "batch_size": 128, "hidden": (16,), "signals": 3, "gamma": 0.9, "checkpoints": 3,
     "learning_rate": 1.5e-2, "final_share": 0.02, "target_model_update": 0.2,
@@ -231,6 +284,11 @@ _DDPG: dict[str, dict[str, Setting]] = {
     "counterfactual": _COUNTERFACTUAL | {"steps": 4000, "batch_size": 256, "actor_share": 0.15},
     "forecast": _FORECAST | {"batch_size": 256},
 }
+_SAC_ALONE: dict[str, Setting] = {
+    "steps": 64_000, "train_interval": 32, "batch_size": 256, "memory_limit": 100_000, "hidden": (16,), "signals": 3,
+    "learning_rate": 1.5e-2, "final_share": 0.02, "actor_share": 0.3, "target_model_update": 0.2,
+}  # fmt: skip
+_SAC = {part: own | {"train_interval": 1} for part, own in _DDPG.items()} | {"": _SAC_ALONE}
 _ON_POLICY: dict[str, Setting] = {
     "steps": 200_000, "n_steps": 5, "hidden": (16,), "signals": 3, "sparsity": 2e-4, "learning_rate": 1e-2,
     "actor_share": 1.0, "final_share": 0.1,
@@ -261,6 +319,9 @@ AGENTS = {
         continuous=True,
         space=_NOISE,
     ),
+    "sac": agent_entry(
+        _sac, (Updates, Replay, Actor, SAC), (FORECAST, COUNTERFACTUAL, PRIORITIZED, NSTEP), _SAC, continuous=True
+    ),
     "sarsa": agent_entry(_sarsa, (Updates, EpsilonGreedy), (THRESHOLDED,), {"": {"warmup": 10}}, space=_EPS),
     "bootstrapped-dqn": agent_entry(
         lambda kit: _dqn(kit, ensemble=True),
@@ -276,6 +337,7 @@ AGENTS = {
         {"": _ON_POLICY | {"steps": 100_000, "n_steps": 1, "actor_share": 0.3}},
     ),
     "a2c": agent_entry(_actor_critic, (Actor, PolicyGradient, Steps), (), {"": _ON_POLICY}),
+    "ppo": agent_entry(_ppo, (Actor, PolicyGradient, Steps, PPO), (), {"": _ON_POLICY | {"n_steps": 32}}),
     "a3c": agent_entry(
         lambda kit: _actor_critic(kit, workers=True),
         (Actor, PolicyGradient, Steps, A3C),
