@@ -33,6 +33,7 @@ from kerasrl_fx.compat.envs import Envs, EpisodeOptions, batched, start_action
 from kerasrl_fx.compat.gym_api import OldApi
 from kerasrl_fx.compat.wrappers import Environment, is_a, is_environment, metadata
 from kerasrl_fx.policies import choice
+from kerasrl_fx.policies.driver import DecidedSteps
 from kerasrl_fx.policies.limits import limits_in
 from kerasrl_fx.policies.selector import chooser
 from kerasrl_fx.storage import PathLike, Stored
@@ -254,12 +255,18 @@ class Agent(AgentCore):
             raise ValueError(f"{type(self).__name__} overrides forward or backward, so it needs a single environment.")
         # Its own `forward` may translate actions, and then the spaces need not agree.
         channel = self._connect(env, checked=bool(limits_in(self.policy)) or not self.overrides("forward"))
-        self._run = _Run(channel=channel, old_env=OldApi(env, channel.offset), time_limit=options.nb_max_episode_steps)
+        limited = DecidedSteps(env, channel.offset)
+        old_env, decided = limited if limits_in(self.policy) else OldApi(env, channel.offset), limited.decided
+        self._run = _Run(channel=channel, old_env=old_env, time_limit=options.nb_max_episode_steps)
         self._hand().actor.selector.start(env)
         start = start_action(env, channel.offset, options.start_step_policy)
-        options = dataclasses.replace(options, start_step_policy=lambda seen: self._hand().actor.admit(start(seen)))
+        options = dataclasses.replace(
+            options, start_step_policy=lambda seen: decided(self._hand().actor.admit(start(seen)))
+        )
         replaced, forward = vars(self).get("forward"), self.forward
-        self.__dict__["forward"] = wraps(forward)(lambda seen: self._hand().around(lambda: forward(seen), seen, None))
+        self.__dict__["forward"] = wraps(forward)(
+            lambda seen: decided(self._hand().around(lambda: forward(seen), seen, None))
+        )
         try:
             return method(self, self._run.old_env, count, callbacks=callbacks, **vars(options), **rest)
         finally:

@@ -7,7 +7,7 @@ action too many and, if they are continuous, take no policy at all.
 from collections.abc import Callable
 from functools import partial, wraps
 from inspect import signature
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,9 +22,29 @@ from kerasrl_fx.policies.selector import ActionSelector
 
 _NO_OBSERVATION = np.zeros((1, 0))
 
+_Action = TypeVar("_Action")
+
 
 class LimitAware:
     """An agent that honours limits by itself."""
+
+
+class DecidedSteps(OldApi):
+    """Under a limit, `action_repetition` ends where the environment overrules: repeating would undo that for free."""
+
+    _idle: tuple[object, float, bool, dict[str, object]] | None = None
+
+    def decided(self, action: _Action) -> _Action:
+        self._idle = None
+        return action
+
+    def step(self, action: object) -> tuple[object, float, bool, dict[str, object]]:
+        if self._idle:
+            return self._idle
+        observation, reward, done, info = super().step(action)
+        if self.full_info.get("overruled") and not done:
+            self._idle = observation, 0.0, False, {key: type(each)() for key, each in info.items()}  # zeros
+        return observation, reward, done, info
 
 
 def drive(agent: object) -> None:
@@ -42,6 +62,7 @@ class _Driver(Policy):
         self._channel = ActionChannel(None, None, 0, False)
         self._info: dict[str, np.ndarray] = {}
         self._chosen: np.ndarray | None = None
+        self._env: DecidedSteps | None = None
         self._episode_over, self._nb_actions = False, 0
         hooks: dict[str, Callable[..., object]] = {
             "forward": self._forward,
@@ -80,7 +101,7 @@ class _Driver(Policy):
         self._selector = None
         self.selector.start(env)
         self._channel = ActionChannel(env, self.agent.processor, self._nb_actions, self._continuous)
-        old = OldApi(env, self._channel.offset, self._hear)
+        old = self._env = DecidedSteps(env, self._channel.offset, self._hear)
         call = signature(method).bind(old, *args, **kwargs)
         if call.arguments.get("nb_max_start_steps"):
             start = start_action(env, self._channel.offset, call.arguments.get("start_step_policy"))
@@ -119,7 +140,7 @@ class _Driver(Policy):
         allowed = self._allowed(np.size(wanted) if self._continuous else self._nb_actions)
         action = self.selector.admit(wanted, allowed, self._channel.bounds)
         self._chosen = np.array([action])
-        return action
+        return self._env.decided(action) if self._env else action
 
     def select_action(self, q_values: np.ndarray) -> int:
         return int(self.selector.choose(q_values[None], self._allowed(len(q_values)))[0])

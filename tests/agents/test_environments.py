@@ -95,6 +95,14 @@ def test_a_repeated_action_does_not_undo_a_stop():
     assert env.episodes == [[0, 0, 0, 1, 1]]
 
 
+def test_nor_does_it_in_keras_rls_own_loop():
+    env, policy = Recorder(Positions(says_overruled=True)), ActionChangeLimitedPolicy(First(), 1, 6, initial_action=1)
+    agent = idle(3, policy=policy)
+    agent.backward = lambda *args, own=agent.backward, **kwargs: own(*args, **kwargs)
+    agent.fit(env, 3, action_repetition=2, verbose=0)
+    assert env.episodes == [[0, 0, 0, 1, 1]]
+
+
 def test_a_stop_behind_rescaled_continuous_actions_costs_a_change_to_undo():
     agent, infos = idle(kind="ddpg", policy=ActionChangeLimitedPolicy(None, 1, 6, initial_action=5.0)), Infos()
     agent.select_action = lambda state: np.array([10.0])
