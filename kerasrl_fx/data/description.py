@@ -51,7 +51,8 @@ def describe(bars: pd.DataFrame) -> dict[str, str]:
     days = clock.trading_days(clock.bar_opens(clock.market_time(times), size))
     span = f"{bars.index[0]:%Y-%m-%d %H:%M} to {bars.index[-1]:%Y-%m-%d %H:%M} {bars.index[0]:%Z}"
     dropped = dict(source.get("notes", {}))
-    mended = {what: dropped.pop(what) for what in ("ranges widened", "prices rescaled from points") if what in dropped}
+    repairs = "ranges widened", "prices rescaled from points", "wild highs or lows cut off"
+    mended = {what: dropped.pop(what) for what in repairs if what in dropped}
     facts = {
         "Data": bars.attrs.get("synthetic") or _some(source.get("files", ["a DataFrame"])),
         "Layout": source.get("layout"),

@@ -23,11 +23,21 @@ def _slipped(ratio: np.ndarray) -> np.ndarray:
     return np.asarray(np.abs(digits - digits.round()) < 0.03)
 
 
+def wild_wicks(times: np.ndarray, values: Values) -> dict[str, np.ndarray]:
+    """Which highs and lows of daily bars no market made. Yahoo's files hold a few, which would trigger any stop."""
+    if clock.bar_size(times) < clock.DAY:
+        return {}
+    body = values["open"], values["close"]
+    reach = {"high": values["high"] / np.maximum(*body), "low": np.minimum(*body) / values["low"]}
+    most = longest_step(float(np.median(np.log(values["high"] / values["low"]))))
+    return {role: wild for role, each in reach.items() if (wild := np.log(each) > most).any()}
+
+
 def first_stray(times: np.ndarray, values: Values) -> tuple[int, str] | None:
     """The first row with such a price, and what is wrong with it. Rows are in order of time."""
     high, low, close = values["high"], values["low"], values["close"]
     if clock.bar_size(times) >= clock.DAY:
-        # Yahoo's daily files hold the odd wild high or low. A decimal point that slipped is still refused.
+        # Their `wild_wicks` are mended, but a decimal point that slipped is still refused.
         high, low = (np.where(_slipped(each / close), each, close) for each in (high, low))
         high, low = np.maximum(high, values["open"]), np.minimum(low, values["open"])
     # The close before each bar. The first bar is held against the open after it.

@@ -311,7 +311,12 @@ def test_every_vendors_file(real_data):
             fact.last_close, rel=1e-12
         )
         if "tick" not in fact.format:
-            assert len(bars) + sum(notes.values()) - notes.get("ranges widened", 0) == fact.rows, fact.file
+            assert (
+                len(bars)
+                + sum(notes.values())
+                - sum(notes.get(each, 0) for each in ("ranges widened", "wild highs or lows cut off"))
+                == fact.rows
+            ), fact.file
 
 
 def test_histdatas_clock_agrees_with_a_feed_stamped_in_utc(real_data):

@@ -269,3 +269,11 @@ def test_more_vendors_files(file, options, pair, rows, first, last, real_data):
     assert len(bars) + bars.attrs["source"]["notes"].get("rows of closed-market filler", 0) == rows
     assert (bars.attrs["pair"], *bars["close"].iloc[[0, -1]]) == (pair, first, last)
     assert ("spread" in bars) == file.startswith("hours")
+
+
+def test_a_wild_low_in_daily_bars_is_cut_off():
+    bars = read_bars(synthetic_bars(30), timeframe="1d")
+    bars.attrs = {"pair": "USDJPY"}
+    wild = bars.assign(low=bars["low"].where(np.arange(30) != 9, 5.0))
+    assert read_bars(wild)["low"].iloc[9] == bars[["open", "close"]].iloc[9].min()
+    assert kerasrl_fx.backtest(lambda _: 0, wild, take_profit_pips=5000).metrics["trades"] == 2

@@ -7,7 +7,7 @@ import pandas as pd
 
 from kerasrl_fx.data import clock
 from kerasrl_fx.data.readers.quotes import Quotes
-from kerasrl_fx.data.strays import first_stray
+from kerasrl_fx.data.strays import first_stray, wild_wicks
 from kerasrl_fx.data.timeframes import OHLC, Values, spell
 
 _STRETCH = 200  # so many bars in a row, none of them adjacent, are not gaps but longer bars
@@ -60,6 +60,9 @@ def _one_side(parts: list[Quotes], notes: Counter[str], are_real: bool) -> tuple
     times, values = times[rows], {name: values.pop(name).take(rows) for name in names}
     if are_real and (stray := first_stray(times, values)):
         raise ValueError(f"{_place(parts, rows[stray[0]])}: {stray[1]}")
+    for role, wild in wild_wicks(times, values).items() if are_real else ():
+        values[role][wild] = (np.maximum if role == "high" else np.minimum)(values["open"], values["close"])[wild]
+        notes["wild highs or lows cut off"] += int(wild.sum())
     return times, values
 
 

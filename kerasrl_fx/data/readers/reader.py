@@ -17,7 +17,7 @@ from kerasrl_fx.data.readers.layouts import Columns, from_header
 from kerasrl_fx.data.readers.quotes import Quotes, in_points, looks_like_pips, read_quotes
 from kerasrl_fx.data.readers.table import NoPrices, frame_table, read_table
 from kerasrl_fx.data.readers.zones import move_to_utc
-from kerasrl_fx.data.strays import first_stray
+from kerasrl_fx.data.strays import first_stray, wild_wicks
 from kerasrl_fx.data.timeframes import OHLC, Values
 from kerasrl_fx.storage import PathLike
 
@@ -174,6 +174,7 @@ def _is_clean(bars: pd.DataFrame, pair: str | None) -> bool:
         return False
     return bool(bars.attrs.get("synthetic")) or not (
         first_stray(times, values)
+        or wild_wicks(times, values)
         or in_points(close, pair or bars.attrs.get("pair"))
         or clock.weekends_contradict(times)
         or clock.stamped_at_end(times)
