@@ -5,7 +5,7 @@ a cost. The planner and the optimum of a planted edge both rest on it.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numba
@@ -13,6 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerasrl_fx import checks
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 
 def discounted_returns(rewards: ArrayLike, discount: float) -> np.ndarray:
@@ -32,7 +35,13 @@ class MDP:
     """
 
     def __init__(
-        self, transitions: Any, rewards: ArrayLike, discount: float, *, terminal: Sequence[int] = (), start: int = 0
+        self,
+        transitions: "ArrayLike | sparse.sparray",
+        rewards: ArrayLike,
+        discount: float,
+        *,
+        terminal: Sequence[int] = (),
+        start: int = 0,
     ) -> None:
         from scipy import sparse
 
@@ -83,7 +92,7 @@ class MDP:
             raise ValueError("A policy is an action for each state, or for each state probabilities that sum to 1.")
         return table
 
-    def _chain(self, policy: ArrayLike) -> tuple[Any, np.ndarray]:
+    def _chain(self, policy: ArrayLike) -> "tuple[sparse.sparray, np.ndarray]":
         from scipy import sparse
 
         chances = self._chances(policy)
@@ -174,7 +183,7 @@ def best_switch(stay: np.ndarray, moved: np.ndarray, cost: float, reach: int, pl
 
 
 def solve_switching(
-    chain: Any, rewards: np.ndarray, cost: float, discount: float, hold: int = 1, tolerance: float = 1e-10
+    chain: "sparse.sparray", rewards: np.ndarray, cost: float, discount: float, hold: int = 1, tolerance: float = 1e-10
 ) -> np.ndarray:
     """The best position to take, for each (signal, position), when free to change.
 
@@ -219,15 +228,17 @@ class MDPEnv(gymnasium.Env):
         vectors = gymnasium.spaces.Box(0, 1, (mdp.nb_states,), np.float32)
         self.observation_space = vectors if one_hot else gymnasium.spaces.Discrete(mdp.nb_states)
 
-    def _observe(self) -> Any:
+    def _observe(self) -> int | np.ndarray:
         return np.eye(1, self.mdp.nb_states, self.state, dtype=np.float32)[0] if self.one_hot else self.state
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[int | np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         self.state, self._steps = self.mdp.start, 0
         return self._observe(), {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[int | np.ndarray, float, bool, bool, dict[str, Any]]:
         mdp = self.mdp
         if action not in range(mdp.nb_actions):
             raise ValueError(f"The action must be from 0 to {mdp.nb_actions - 1}, not {action!r}.")

@@ -2,14 +2,15 @@
 
 import dataclasses
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+import numpy as np
 
 from kerasrl_fx import checks
+from kerasrl_fx.data.own_features import FeatureFunction
 from kerasrl_fx.market.env import FXEnv
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.strategies.base import Entry, Part, Player, Range, Recipe, Setting
@@ -17,6 +18,7 @@ from kerasrl_fx.strategies.catalogue import ENTRIES, PARTS, SETTINGS
 
 if TYPE_CHECKING:
     import keras
+    from rl.policy import Policy
 
 ROLES = ("model", "critic", "policy", "positions", "train_agent")
 
@@ -34,10 +36,10 @@ class Strategy:
     name: str = ""
     model: "Callable[[tuple[int, int], int], keras.Model] | None" = None
     critic: "Callable[[tuple[int, int]], keras.Model] | None" = None
-    policy: Any = None
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    positions: Callable[[pd.DataFrame], Any] | str | None = None
-    train_agent: Callable[[FXEnv, int], Any] | None = None
+    policy: "Policy | Callable[[], Policy] | None" = None
+    settings: Mapping[str, Setting | Sequence[Setting]] = field(default_factory=dict)
+    positions: FeatureFunction | str | None = None
+    train_agent: Callable[[FXEnv, int], object] | None = None
 
     def __post_init__(self) -> None:
         head, *parts = words(self.spec)
@@ -59,9 +61,7 @@ class Strategy:
         object.__setattr__(self, "name", self.name or self.spec)
 
     @classmethod
-    def from_positions(
-        cls, positions: Callable[[pd.DataFrame], Any] | str, name: str = "", **settings: Setting
-    ) -> "Strategy":
+    def from_positions(cls, positions: FeatureFunction | str, name: str = "", **settings: Setting) -> "Strategy":
         """A rule: a function of the bars, or a column, that gives the target at each close, from -1 to 1.
 
         It is checked for look-ahead. A name that ends in "+limited" or "+stepped" adds those parts, as does
@@ -72,7 +72,9 @@ class Strategy:
         return cls("+".join(["positions", *parts]), name, settings=settings, positions=positions)
 
     @classmethod
-    def from_agent(cls, train: Callable[[FXEnv, int], Any], name: str = "", *, continuous: bool = False) -> "Strategy":
+    def from_agent(
+        cls, train: Callable[[FXEnv, int], object], name: str = "", *, continuous: bool = False
+    ) -> "Strategy":
         """An agent from elsewhere. `train(env, seed)` gets an `FXEnv` of a fold's training days.
 
         It returns a keras-rl agent, a Stable-Baselines3 model, or a function from an observation to an action.
@@ -131,7 +133,7 @@ class Strategy:
     def _parts(self) -> list[Part]:
         return [part for part in self.entry.parts if part.name in self.parts]
 
-    def with_settings(self, settings: Mapping[str, Any]) -> "Strategy":
+    def with_settings(self, settings: Mapping[str, Setting | Sequence[Setting]]) -> "Strategy":
         return dataclasses.replace(self, settings={**self.settings, **settings})
 
     def check(self, market: Market) -> None:
@@ -146,7 +148,7 @@ class Strategy:
 
 @typing.runtime_checkable
 class _Network(typing.Protocol):
-    def get_weights(self) -> list[Any]: ...
+    def get_weights(self) -> list[np.ndarray]: ...
 
 
 def words(spec: str) -> list[str]:

@@ -2,16 +2,20 @@
 
 import itertools
 import math
-from typing import Any
 
 import numpy as np
 from rl.policy import Policy
 
 from kerasrl_fx import checks
 from kerasrl_fx.agents.callbacks import Evaluation
+from kerasrl_fx.agents.learning.off_policy import OffPolicyAgent
+from kerasrl_fx.compat.wrappers import Environment, layers
+from kerasrl_fx.market.env import FXEnv
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.market.statement import profits
+from kerasrl_fx.market.vector import FXVectorEnv
 from kerasrl_fx.storage import Stored, storable
+from kerasrl_fx.strategies.agents.counterfactual import CounterfactualMemory
 from kerasrl_fx.strategies.agents.player import AgentPlayer
 from kerasrl_fx.strategies.agents.unwrapping import market_behind
 from kerasrl_fx.strategies.gate import t_needed
@@ -23,7 +27,7 @@ _PIECES, _SHORTEST_PIECE = 24, 100
 class StandAside(Policy):
     """Always flat."""
 
-    def __init__(self, replaced: Any) -> None:
+    def __init__(self, replaced: Policy | None) -> None:
         self.replaced = replaced
 
     def to_stored(self) -> Stored:
@@ -32,7 +36,7 @@ class StandAside(Policy):
     def restore(self, stored: Stored) -> None:
         self.replaced = stored["replaced"]
 
-    def select_action(self, q_values: Any = None, action: Any = None) -> Any:
+    def select_action(self, q_values: np.ndarray | None = None, action: np.ndarray | None = None) -> int | np.ndarray:
         return np.zeros_like(action) if q_values is None else len(q_values) // 2
 
 
@@ -44,19 +48,19 @@ class Validation(Evaluation):
     `significance` divided by the number of checkpoints.
     """
 
-    def __init__(self, env: Any, interval: int, significance: float = 0.05) -> None:
+    def __init__(self, env: Environment | Market, interval: int, significance: float = 0.05) -> None:
         super().__init__(env, interval)
         self.market = market_behind(env, "Validation")
         self.significance = checks.number("significance", significance, 0, 1)
         self._pieces = self.market.replace(episodes=_cut(self.market))
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: object = None) -> None:
         super().on_train_begin(logs)
-        sources: list[Any] = [
-            *(getattr(env, "unwrapped", None) for env in self.training_envs),
-            getattr(self.model, "memory", None),
-        ]
-        for trained in (source.market for source in sources if hasattr(source, "market")):
+        sources = [layer for env in self.training_envs for layer in layers(env)]
+        sources += [self.model.memory] if isinstance(self.model, OffPolicyAgent) else []
+        for trained in (
+            each.market for each in sources if isinstance(each, FXEnv | FXVectorEnv | CounterfactualMemory)
+        ):
             if trained.synthetic == self.market.synthetic and np.isin(trained.dates, self.market.dates).any():
                 raise ValueError("The validation days overlap the days of the training environment or memory.")
         if isinstance(self.model.test_policy, StandAside):
@@ -69,7 +73,7 @@ class Validation(Evaluation):
         self._nb_bars, self.t_statistics[step] = len(pnl), pnl.mean() / spread * math.sqrt(len(pnl)) if spread else 0.0
         return float(pnl.sum())
 
-    def on_train_end(self, logs: Any = None) -> None:
+    def on_train_end(self, logs: object = None) -> None:
         if not self.scores:  # training was shorter than one interval
             self.evaluate()
         super().on_train_end(logs)
