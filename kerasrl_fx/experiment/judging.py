@@ -95,7 +95,7 @@ class _Judge:
             daily_realised_pnl=dict(zip(dates, map(_known, account.realised.mean(axis=0)), strict=True)),
             daily_pnl_by_seed=[list(map(_known, row)) for row in account.net],
             blocked_share=float(np.mean(blocked)) if blocked else None,
-            **_training(folds) if strategy.entry.seconds else {},
+            **_training(folds, self._settlement) if strategy.entry.seconds else {},
             **more,
         )
 
@@ -135,7 +135,7 @@ def _known(value: float) -> float | None:
     return None if np.isnan(value) else float(value)
 
 
-def _training(folds: Sequence[Done]) -> dict[str, Any]:
+def _training(folds: Sequence[Done], settlement: Settlement) -> dict[str, Any]:
     finished = [each for each in folds if not each.error]
     gates = [each.training.stood_aside for each in finished if each.training.stood_aside is not None]
     curves = [each.training.curve for each in finished if each.training.curve]
@@ -144,13 +144,13 @@ def _training(folds: Sequence[Done]) -> dict[str, Any]:
         "failed_folds": [FailedFold(each.key.seed, each.key.test_from, each.error) for each in folds if each.error],
         "stood_aside": sum(gates) if gates else None,
         "learning_curve": np.mean(curves, axis=0).tolist() if curves else [],
-        "fold_notes": [_note(each) for each in finished if len(each.lots)],
+        "fold_notes": [_note(each, settlement.decisions(each)) for each in finished if len(each.lots)],
         "beliefs": max(finished, key=lambda each: each.key.test_from).training.beliefs if finished else [],
     }
 
 
-def _note(done: Done) -> FoldNote:
-    key, training, (lots, counts) = done.key, done.training, np.unique(done.lots, return_counts=True)
+def _note(done: Done, decisions: np.ndarray) -> FoldNote:
+    key, training, (lots, counts) = done.key, done.training, np.unique(decisions, return_counts=True)
     commonest = int(lots[counts.argmax()]), float(counts.max() / counts.sum())
     return FoldNote(
         key.pair, key.seed, key.test_from, training.stood_aside, training.evidence, training.needed, *commonest

@@ -49,6 +49,11 @@ class PairDays:
         statement = Statement(self.market.replace(episodes=spans), lots, rate=self._rate)
         return with_its_dips_priced(statement, self._plain)
 
+    def decisions(self, fold: Fold, lots: np.ndarray) -> np.ndarray:
+        """A fold's lots, without the bars at which nothing is decided."""
+        place = self._place(fold)
+        return np.concatenate([lots[first:last] for first, last in place[1]]) if place else lots
+
     def _place(self, fold: Fold) -> tuple[int, np.ndarray] | None:
         if fold not in self._places:
             part = fold_market(self.market, fold, fold.test_from == self._first_day)
@@ -82,7 +87,7 @@ class Account:
 
 class Settlement:
     def __init__(self, plan: Plan, done: Mapping[Key, Done]) -> None:
-        self._plan, self._done = plan, done
+        self._plan, self._done, self._folds = plan, done, {fold.test_from: fold for fold in plan.folds}
         self.pairs = {pair: PairDays(leg, plan.folds) for pair, leg in plan.basket.legs.items()}
         self.dates = pd.DatetimeIndex(reduce(np.union1d, (each.market.dates for each in self.pairs.values())))
         self._times = reduce(_merged, (each.market.times for each in self.pairs.values()))
@@ -90,6 +95,9 @@ class Settlement:
     def decided(self, strategy: Strategy, seed: int, pair: str) -> list[tuple[Fold, Done]]:
         folds = self._plan.folds_of(strategy)
         return [(fold, self._done[Key(strategy.name, seed, fold.test_from, pair)]) for fold in folds]
+
+    def decisions(self, done: Done) -> np.ndarray:
+        return self.pairs[done.key.pair].decisions(self._folds[done.key.test_from], done.lots)
 
     def statement(self, strategy: Strategy, seed: int, pair: str) -> Statement | None:
         return self.pairs[pair].statement(self.decided(strategy, seed, pair))

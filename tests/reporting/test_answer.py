@@ -115,6 +115,12 @@ def test_a_collapsed_agent_is_named_but_not_one_that_stood_aside():
     assert why(agents["careful"].fold_notes[0]).endswith("a Sharpe of 0.50, and it needed 2.00.")
 
 
+def test_an_agent_that_always_buys_is_seen_to_have_collapsed():
+    stuck = kerasrl_fx.Strategy.from_agent(lambda env, seed: lambda observation: 10, name="stuck")
+    results = kerasrl_fx.run(kerasrl_fx.synthetic_bars(8), stuck, timeframe="1h", folds=2, test_days=2, progress=False)
+    assert "stuck collapsed to one action (long 5 lots) in 2 of 2 folds" in " ".join(str(results).split())
+
+
 def test_results_of_version_1_print():
     text = str(kerasrl_fx.load_results(Path(__file__).parents[1] / "stored" / "run-v1"))
     assert text.startswith("Too few days to tell: dqn lost 929 JPY in 1 day")
