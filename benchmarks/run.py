@@ -18,6 +18,7 @@ PEERS = {
     "peers": ["torch==2.13.0", "stable-baselines3", "sbx-rl", "gym-anytrading"],
     "keras-rl2": ["tensorflow==2.12.*"],  # needs Python 3.10 or 3.11
 }
+IN_SB3 = ("dqn", "a2c", "ddpg", "td3", "ppo", "sac")
 ENVIRONMENT = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
 
 
@@ -52,8 +53,8 @@ def market(data):
 
 
 def control(data):
-    for agent in ("dqn", "a2c", "ddpg", "td3", "a3c", "bootstrapped-dqn", "sarsa", "reinforce", "qac"):
-        for library in ("kerasrl_fx", "sb3") if agent in ("dqn", "a2c", "ddpg", "td3") else ("kerasrl_fx",):
+    for agent in (*IN_SB3, "a3c", "bootstrapped-dqn", "sarsa", "reinforce", "qac", "cem", "naf"):
+        for library in ("kerasrl_fx", "sb3") if agent in IN_SB3 else ("kerasrl_fx",):
             measure(library, "control.py", library, agent, *range(5), one_core=True)
 
 
