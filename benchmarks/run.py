@@ -46,6 +46,8 @@ def agents(data):
         for nb_envs in (1, 32):
             for library in ("kerasrl_fx", "sbx", "sb3"):
                 measure(library, "agent_speed.py", library, algorithm, nb_envs)
+    for library in ("kerasrl_fx", "sb3"):
+        measure(library, "agent_speed.py", library, "images")
 
 
 def market(data):
