@@ -11,8 +11,10 @@ from rl_helpers import Counter, build
 
 import kerasrl_fx as fx
 from kerasrl_fx.agents import NStepMemory, PrioritizedMemory
+from kerasrl_fx.agents.learning import off_policy
 from kerasrl_fx.agents.replay.ring import ReplayMemory
 
+from rl.core import Processor  # isort: skip
 from rl.memory import SequentialMemory  # isort: skip
 
 SAMPLER = SimpleNamespace(rng=np.random.RandomState(0), gamma=0.5, continuous=False)
@@ -66,6 +68,32 @@ def test_large_frames_are_kept_once_and_give_the_same_batches(window, n_steps, t
     assert (large.next_state == small.next_state).all()
     held = sum(each.nbytes for each in (*memory.columns.values(), *memory.last_frames.values()))
     assert held < 1.4 * 37 * 1024
+
+
+def weights_after(steps, **options):
+    agent = build("dqn", 1, memory=ReplayMemory(99, 3), nb_steps_warmup=0, **options)
+    agent.fit(SyncVectorEnv([lambda: Counter(6)] * 5), steps, verbose=0)
+    return np.concatenate(agent.get_weights(), axis=None)
+
+
+def test_updates_spread_over_several_calls_learn_the_same(monkeypatch):
+    in_one_call = weights_after(30, target_model_update=7)
+    monkeypatch.setattr(off_policy, "_STATES_A_CALL", 2 * 32 * 3)
+    assert weights_after(30, target_model_update=7) == pytest.approx(in_one_call, abs=1e-4)
+
+
+def test_a_processor_that_works_in_place_sees_each_frame_unchanged():
+    seen = set()
+
+    class InPlace(Processor):
+        def process_state_batch(self, batch):
+            if len(batch) > 5:  # from the memory, not the environments
+                seen.update(batch.ravel())
+                batch += 100
+            return batch
+
+    weights_after(10, processor=InPlace())
+    assert seen == {0, 1, 2, 3}
 
 
 class Subclass(SequentialMemory):

@@ -19,7 +19,7 @@ from kerasrl_fx.agents.runtime.learner import Learner
 from kerasrl_fx.agents.runtime.program import Result, Work
 from kerasrl_fx.compat.machine import refuse_unless_fits
 
-_STATES_A_CALL = 2**19  # numbers. More would leave the processor's cache before their updates came to them.
+_STATES_A_CALL = 2**20  # numbers. More would leave the processor's cache before their updates came to them.
 
 
 class OffPolicyAgent(Agent):
