@@ -21,7 +21,7 @@ SETTINGS = {
     name: kind for group in _GROUPS if group for name, kind in get_type_hints(group, include_extras=True).items()
 }
 
-MAIN_STRATEGY = "dqn+counterfactual+validated"
+MAIN_STRATEGY = "dqn+forecast"
 DEFAULT_STRATEGIES = (
     "dqn",
     "dqn+thresholded",
@@ -29,6 +29,6 @@ DEFAULT_STRATEGIES = (
     MAIN_STRATEGY,
     "ddpg",
     "ddpg+limited",
-    "ddpg+counterfactual+validated",
+    "ddpg+forecast",
     "planner",
 )
