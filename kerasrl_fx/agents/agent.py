@@ -47,6 +47,13 @@ class _Resumable(Protocol):
     def set_state(self, state: Stored) -> bool: ...
 
 
+@runtime_checkable
+class _Adapter(Protocol):
+    """An attachment that shows the agent an environment in the form that it was trained on."""
+
+    def adapted(self, env: Environment) -> Environment: ...
+
+
 @dataclasses.dataclass
 class _Run:
     """What is going on in an agent: a compiled `fit`, keras-rl2's loop, or an episode that is driven by hand."""
@@ -107,6 +114,7 @@ class Agent(AgentCore):
         the default for an agent just loaded, they go on, and so do the episodes in our environments.
         """
         self._require_compiled("fit")
+        env = self._adapted(env)
         nb_steps, given = checks.whole("nb_steps", nb_steps, low=0), for_agents(callbacks or ())
         options = EpisodeOptions(
             action_repetition, nb_max_episode_steps, nb_max_start_steps, start_step_policy, visualize
@@ -187,7 +195,7 @@ class Agent(AgentCore):
     ) -> keras.callbacks.History:
         """Play `nb_episodes` with the test policy, inside the training policy's limits."""
         self._require_compiled("test")
-        given = for_agents(callbacks or ())
+        env, given = self._adapted(env), for_agents(callbacks or ())
         options = EpisodeOptions(
             action_repetition, nb_max_episode_steps, nb_max_start_steps, start_step_policy, visualize
         )
@@ -222,6 +230,11 @@ class Agent(AgentCore):
                     self._learner.prepare()
             for limit, tally in tallies:
                 limit.tally = tally
+
+    def _adapted(self, env: Environment) -> Environment:
+        for each in self.attachments.values():
+            env = each.adapted(env) if isinstance(each, _Adapter) else env
+        return env
 
     def _enter(self, env: Environment, options: EpisodeOptions, *own: Any) -> tuple[Actor, Envs]:
         channel = self._connect(env, checked=True)

@@ -127,6 +127,11 @@ class Forecast:
                 "daily_break": self.has_break,
             }
             bars = Market(bars, features=features or self.feature_names or None, **terms)
+        self.check(bars)
+        return Prices.of(bars, self.history)
+
+    def check(self, bars: Market) -> None:
+        """Refuse a market that it cannot read."""
         if bars.bar_size != self.bar_size:
             raise ValueError(
                 f"The forecast was fitted on bars of {timeframes.spell(self.bar_size)}, and these have another size."
@@ -135,7 +140,6 @@ class Forecast:
             raise ValueError(
                 f"The forecast was fitted with the features {list(self.feature_names)}, not {list(_own_names(bars))}."
             )
-        return Prices.of(bars, self.history)
 
     @property
     def history(self) -> int:

@@ -1,10 +1,126 @@
+import dataclasses
+
+import keras
+import numpy as np
+import pytest
+
 import kerasrl_fx
-from kerasrl_fx import FaintEdge
+from kerasrl_fx import Dip, FaintEdge, FXEnv, FXVectorEnv, Strategy, Trader, faint_bars
+from kerasrl_fx.market.market import Market
+from kerasrl_fx.market.statement import profits
+from kerasrl_fx.strategies.agents.forecasting import COST, MOVE, NAMES, ForecastInputs, ForecastMemory
+from kerasrl_fx.strategies.agents.pooling import joined, usual_move
 
 EDGES = [FaintEdge(sharpe=8, minutes=60), FaintEdge("reversion", 8, span=6), FaintEdge("feature", 8, span=20)]
 
 
-def test_they_take_nearly_all_of_a_strong_edge():
-    names = ["dqn+forecast", "ddpg+forecast"]
-    results = kerasrl_fx.run(strategies=names, train_days=10, test_days=10, folds=1, progress=False)
-    assert results.table.loc[names, "share_of_optimum"].between(0.85, 1.1).all()
+def plain(shape, outputs):
+    layers = [keras.layers.Flatten(), keras.layers.Dense(32, "relu"), keras.layers.Dense(outputs)]
+    return keras.Sequential([keras.Input(shape), *layers])
+
+
+def split(market, test_days):
+    dates = market.dates
+    return market.between(dates[0], dates[-test_days - 1]), market.between(dates[-test_days], dates[-1])
+
+
+def hourly_pair(pair, seed, scale=1):
+    bars = faint_bars(300, [FaintEdge("trend", 6, span=20)], timeframe="1h", seed=seed) * scale
+    bars.attrs["pair"] = pair
+    return Market(bars, spread_pips=0.3 * scale)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "options"),
+    [
+        (Strategy("dqn+forecast+limited", settings={"steps": 1200}), {}),
+        (Strategy("dqn+forecast+thresholded", model=plain, settings={"steps": 1200}), {}),
+        (Strategy("ddpg+forecast", settings={"steps": 1200}), {"action_mode": "order"}),
+    ],
+    ids=["limited", "own model", "orders"],
+)
+def test_it_learns_to_earn_as_the_planner_does(strategy, options):
+    earlier, later = split(Market(kerasrl_fx.synthetic_bars(20, edge="trend"), **options), 10)
+    planner = Strategy("planner" + "+limited" * ("limited" in strategy.parts))
+    player = strategy.train(earlier, 0)
+    earned, planned = (profits(later, each.play(later).lots).sum() for each in (player, planner.train(earlier, 0)))
+    assert earned > 0.85 * planned > 0
+    assert np.mean(player.training.curve[-10:]) > 0
+    assert "Trend, by horizon in bars" in [belief.title for belief in player.training.beliefs]
+
+
+def test_inputs_and_rewards_are_the_forecast_in_units_of_cost():
+    market = Market(faint_bars(300, EDGES[:2], timeframe="1h"), spread_pips=2.0, overnight=True)
+    planner = dataclasses.replace(Strategy("planner").train(market, 0).planner, risk_aversion=0, patience=1)
+    view = ForecastInputs(planner, market.contract).view(market)
+    expected, table = planner.forecast.predict(market, [1, 4]).to_numpy(), view.table[:, :]
+    usual = (np.abs(expected[:, 0]) < 15) & (table[:, COST] > 0)
+    ahead = table[:, MOVE] + np.sinh(table[:, NAMES.index("move to 4")])
+    assert (table[usual, MOVE] / table[usual, COST]) == pytest.approx(expected[usual, 0], abs=1e-3)  # a cost is a pip
+    assert (ahead[usual] / table[usual, COST]) == pytest.approx(expected[usual, 1], abs=1e-3)
+
+    class Learning:
+        rng, gamma, policy, processor = np.random.RandomState(0), 0.9, None, None
+
+    batch, bars = ForecastMemory(FXEnv(view)).batch(50, Learning)
+    held, move, cost = batch.state[:, 0, -1], table[bars, MOVE], table[bars, COST]
+    assert batch.reward[:, -1] == pytest.approx(move - cost * (1 - held), abs=1e-4)
+    assert batch.reward[:, 5] == pytest.approx(-cost * np.abs(held), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "timeframe", "options"),
+    [
+        ("dqn+forecast+validated", "1h", {"features": ["feature"], "stop_loss_pips": 30}),
+        ("td3+forecast+stepped", "4h", {"swap_short_pips": "swap"}),
+    ],
+)
+def test_a_saved_trader_matches_the_backtest(strategy, timeframe, options, tmp_path):
+    bars, rng = faint_bars(500, EDGES, timeframe=timeframe), np.random.default_rng(0)
+    bars = bars.assign(spread=rng.uniform(0.002, 0.006, len(bars)), swap=rng.normal(0, 1, len(bars)))
+    first_day, path = Market(bars).dates[-{"1h": 4, "4h": 30}[timeframe]], tmp_path / "agent"
+    kerasrl_fx.train(bars, strategy, to_day=str(first_day - 1), out=path, steps=320, **options)
+    agent = kerasrl_fx.load(path)
+    backtest = kerasrl_fx.backtest(agent, bars, from_day=str(first_day))
+    start = bars.index.get_loc(backtest.market.bars.index[-len(backtest.market.tape)])
+    trader = Trader(agent, bars.iloc[:start])
+    targets = [trader.step(bar) for _, bar in bars.iloc[start : start + len(backtest.market.tape) - 1].iterrows()]
+    orders = backtest.ledger[backtest.ledger["reason"] == "order"]
+    decided = bars.index.get_indexer(orders["time"]) - 1 - start
+    assert len(orders) > 8
+    assert np.array(targets)[decided].tolist() == orders["position"].tolist()
+    assert trader.account.position == backtest.history["position"].iloc[-2]
+
+
+def test_pooled_players_trade_their_own_pairs_and_fit_further():
+    pairs = [hourly_pair("USDJPY", 0), hourly_pair("GBPJPY", 1, scale=10)]
+    (earlier, later), strategy = zip(*(split(each, 100) for each in pairs), strict=True), Strategy("dqn+forecast")
+    players = strategy.entry.pool(strategy.with_settings({"steps": 640}).recipe, earlier, 0)
+    for player, market in zip(players, later, strict=True):
+        lots = player.play(market).lots
+        assert np.corrcoef(lots, market.bars["drift"].iloc[-len(lots) :])[0, 1] > 0.6
+
+    agent, env = players[0].agent, FXEnv(later[0].between(later[0].dates[0], later[0].dates[0]))
+    agent.test(env, verbose=0)
+    assert (np.array(env.actions) - 5).tolist() == players[0].play(later[0]).lots[: len(env.actions)].tolist()
+    before = agent.get_weights()
+    agent.fit(FXVectorEnv(earlier[0], 32), 64, verbose=0)
+    assert not all(map(np.array_equal, before, agent.get_weights()))
+    with pytest.raises(ValueError, match="another size"):
+        agent.fit(FXEnv(), 64)
+
+
+def test_joined_pairs_count_alike():
+    pairs = [hourly_pair("USDJPY", 0), hourly_pair("GBPJPY", 1, scale=10)]
+    whole, ratio = joined(pairs), usual_move(pairs[0]) / usual_move(pairs[1])
+    lots = [np.random.default_rng(0).integers(-5, 6, len(each.tape)).astype(float) for each in pairs]
+    first, second = (profits(*each) for each in zip(pairs, lots, strict=True))
+    assert profits(whole, np.concatenate(lots)) == pytest.approx(np.append(first, ratio * second), abs=1e-6)
+    assert usual_move(whole) == pytest.approx(usual_move(pairs[0]), rel=0.01)
+
+
+def test_it_stands_aside_untrained_where_nothing_is_believed():
+    earlier, later = split(Market(faint_bars(400, dips=[Dip(3)], timeframe="15min"), spread_pips=0.3), 20)
+    player = Strategy("ddpg+forecast").train(earlier, 0)
+    assert not player.training.curve
+    assert not player.play(later).lots.any()

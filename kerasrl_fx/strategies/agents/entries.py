@@ -276,7 +276,7 @@ _COUNTERFACTUAL: dict[str, Setting] = {
     "learning_rate": 1.5e-2, "final_share": 0.02, "target_model_update": 0.2,
 }  # fmt: skip
 _FORECAST: dict[str, Setting] = {
-    "steps": 2400, "warmup": 0, "batch_size": 64, "hidden": (32,), "gamma": 0.99,
+    "steps": 2000, "warmup": 0, "batch_size": 64, "hidden": (32, 32), "gamma": 0.99,
     "learning_rate": 1e-2, "final_share": 0.01, "target_model_update": 0.3,
 }  # fmt: skip
 _DDPG: dict[str, dict[str, Setting]] = {

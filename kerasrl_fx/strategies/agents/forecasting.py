@@ -5,11 +5,15 @@ sees what the forecast expects, and is paid that, less costs and a penalty on ri
 """
 
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
+from gymnasium import Env
+from gymnasium.vector import VectorEnv
+from gymnasium.wrappers import TransformObservation, vector
 from scipy import ndimage
 
-from kerasrl_fx.agents.replay.experience import Batch, Learning
+from kerasrl_fx.agents.replay.experience import Batch, Learning, Transitions
 from kerasrl_fx.compat.wrappers import Environment
 from kerasrl_fx.data.recent import RecentBars
 from kerasrl_fx.forecast import solver
@@ -20,6 +24,7 @@ from kerasrl_fx.market.contract import Contract
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.storage import Stored, storable
 from kerasrl_fx.strategies.agents.counterfactual import CounterfactualMemory
+from kerasrl_fx.strategies.agents.unwrapping import fx_env_behind
 
 # The first inputs are what a full position comes to on the next bar. `carry` is the swap that both sides earn.
 MOVE, RISK, COST, CARRY = range(4)
@@ -35,6 +40,7 @@ _LESSON_BARS, _STRETCH = 20_000, 0.4
 # Holding counts so many times as much as all changes. Under a limit it is often all that is allowed, and values
 # diverge if such states count for less than the changes that lead to them.
 _HOLDING = 8
+_IDLE_FEE = 2  # times the penalty on a full position
 
 
 @storable("forecast-inputs")
@@ -53,8 +59,27 @@ class ForecastInputs:
         return self.planner.forecast.history
 
     def view(self, market: Market) -> Market:
-        """The market with these inputs as its features. Fit or test the agent on an environment of that."""
+        """The market with these inputs as its features."""
+        if market.feature_names == NAMES:
+            return market
+        self.planner.forecast.check(market)
         return _showing(market, self.planner.pose_all(market))
+
+    def adapted(self, env: Environment) -> Environment:
+        """So that the agent's `fit` and `test` take an ordinary FXEnv or FXVectorEnv."""
+        inner = fx_env_behind(env, "+forecast")
+        view, accounts = self.view(inner.market), inner.desk.accounts
+        if view is inner.market:
+            return env
+
+        def shown(observations: np.ndarray) -> np.ndarray:
+            rows = view.table[accounts["bar"][:, None] + np.arange(1 - view.window, 1)]
+            account = observations[..., -view.rules.account_features :]
+            return np.concatenate([rows.reshape(*account.shape[:-1], -1), account], axis=-1)
+
+        if isinstance(env, VectorEnv):
+            return vector.TransformObservation(env, shown)
+        return TransformObservation(cast("Env[np.ndarray, Any]", env), shown, None)
 
     def lesson(self, market: Market, seed: int) -> Market:
         """A view of the last days, each made calmer or wilder, since days to come may be either."""
@@ -96,7 +121,8 @@ def _table(problem: solver.Problem, contract: Contract) -> np.ndarray:
         long, short = problem.swap * summed(solver.NIGHTS, near, far) / 2
         if name == "carry":
             return np.asarray(long + short)
-        drift = summed(solver.DRIFT, near, far) + fading[np.searchsorted(problem.edges, [near, far])].T @ [-1, 1]
+        before, after = fading[np.searchsorted(edges[:-1], [near, far])]
+        drift = summed(solver.DRIFT, near, far) + after - before
         return np.asarray(level * drift + long - short)
 
     edges = problem.edges[: np.searchsorted(problem.edges, max(_AHEAD["move"])) + 1]
@@ -123,33 +149,54 @@ class ForecastMemory(CounterfactualMemory):
 
     def __init__(self, env: Environment, window_length: int = 1) -> None:
         super().__init__(env, window_length)
-        self._dwell()
+        self._weigh_bars()
 
     def restore(self, stored: Stored) -> None:
         super().restore(stored)
-        self._dwell()
+        self._weigh_bars()
 
-    def _dwell(self) -> None:
-        stakes = ndimage.maximum_filter1d(np.abs(self.market.table[:, MOVE]).clip(0, 1), 7)[self.decisions[:, 1]]
+    def _weigh_bars(self) -> None:
+        table = self.market.table
+        stakes = ndimage.maximum_filter1d(np.abs(table[:, MOVE]).clip(0, 1), 7)[self.decisions[:, 1]]
         self.decisions = self.decisions.repeat(1 + np.minimum(stakes / (stakes.mean() or 1), 50).astype(int), axis=0)
+        # Where nothing is expected it is best to be flat, but each bar says so too faintly to be learned. A fee helps.
+        expected = np.abs(table[:, [MOVE, *map(NAMES.index, ("move to 4", "move to 22"))]]).max(axis=1)
+        expected = ndimage.maximum_filter1d(expected, 25, origin=-12)  # a signal that only crosses zero is not nothing
+        self._idling = _IDLE_FEE * table[:, RISK] * np.exp(-expected / (2 * table[:, RISK] + 1e-6))
         self._closes = np.zeros(len(self.market.tape), bool)
         self._closes[self.market.episodes[:, 1] - 1] = self.market.rules.close_at_end
+
+    def add(self, transitions: Transitions, agent: Learning) -> None:
+        """Whatever the agent plays on, it learns from these bars: the forecast says the same of any."""
 
     def batch(self, size: int, agent: Learning) -> tuple[Batch, np.ndarray]:
         batch, bars = super().batch(size, agent)
         rules, now = self.market.rules, self.market.table[bars].T[:, :, None]
         actions = batch.action if self.continuous else np.arange(self.market.nb_actions)[None]
-        held = batch.state[:, -1, self.market.observation_size - rules.account_features, None]
+        column, closing = self.market.observation_size - rules.account_features, self._closes[bars, None]
+        held, excess = batch.state[:, -1, column, None], 0.0
         position = to_lots(actions, rules.max_lots, self.continuous).astype(np.float32) / rules.max_lots
         if self.continuous:
             batch = batch._replace(action=position)
-        elif batch.allowed is not None:  # DQN weighs each action's error by its mask
-            holds = np.abs(position - held) < 0.5 / rules.max_lots
-            batch = batch._replace(allowed=batch.allowed * np.where(holds, np.float32(_HOLDING * len(position.T)), 1))
-        closing = self._closes[bars, None]
-        traded = np.abs(position - held) + np.abs(position) * closing
-        reward = position * (now[MOVE] - now[RISK] * position) + now[CARRY] * np.abs(position) - now[COST] * traded
-        discount = batch.discount.reshape(reward.shape) * ~closing
+        if rules.action_mode == "order":  # what goes beyond a full position earns nothing, and is fined
+            held, most = np.sinh(held), np.arcsinh(1)
+            position, excess = (held + position).clip(-1, 1), np.maximum(np.abs(held + position) - 1, 0)
+            batch.next_state[..., column] = batch.next_state[..., column].clip(-most, most)
+        change, shape = np.abs(position - held), batch.reward.shape
+        holding = now[CARRY] - now[COST] * closing - self._idling[bars, None]
+        reward = position * (now[MOVE] - now[RISK] * position) + holding * np.abs(position) - now[COST] * change
         return batch._replace(
-            reward=reward.reshape(batch.reward.shape), discount=discount.reshape(batch.reward.shape)
+            reward=(reward - excess).reshape(shape),
+            discount=(batch.discount.reshape(change.shape) * ~closing).reshape(shape),
+            allowed=None if batch.allowed is None else self._learned_from(batch, change < 0.5 / rules.max_lots),
         ), bars
+
+    def _learned_from(self, batch: Batch, holds: np.ndarray) -> np.ndarray:
+        """Wherever it may move, it learns of moves of any length. Targets keep to those that are allowed."""
+        if self.continuous:
+            can_move = batch.allowed[:, :1] < batch.allowed[:, 1:]
+            return np.where(can_move, np.array([[-1], [1]], np.float32), batch.allowed)
+        weights: np.ndarray = batch.allowed | (batch.allowed.sum(axis=1, keepdims=True) > 1)
+        if batch.state.shape[-1] > self.market.observation_size:  # a limit on changes shows its state
+            weights = weights * np.where(holds, np.float32(_HOLDING * holds.shape[1]), 1)  # DQN weighs errors by it
+        return weights

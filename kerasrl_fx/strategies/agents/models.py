@@ -82,7 +82,7 @@ class DefaultModels:
         account = state[:, -1, self.nb_features :]
         return signals, self._hidden(keras.layers.Concatenate()([3 * signals, account])), account[:, :1]
 
-    def _shaped_q(self, state: KerasTensor, position: KerasTensor) -> KerasTensor:
+    def _shaped_q(self, state: KerasTensor, position: KerasTensor, /) -> KerasTensor:
         signals, hidden, held = self._encode(state, self.network.sparsity)
         value, gain, cost, scarcity = ops.split(keras.layers.Dense(4, kernel_initializer="zeros")(hidden), 4, axis=1)
         change = ops.abs(position - held)
@@ -117,7 +117,7 @@ class ForecastModels(DefaultModels):
         self.shaped, self.nb_actions = True, market.nb_actions
         self._held = market.observation_size - market.rules.account_features
         self._waits = market.observation_size + 1  # a limit shows the current action, and then its own state
-        self._is_limited = shape[1] > self._waits
+        self._is_limited, self._orders = shape[1] > self._waits, market.rules.action_mode == "order"
 
     def around_model(self, own: keras.Model, continuous: bool) -> keras.Model:
         networks.check_output(own, 1 if continuous else self.nb_actions, "model")
@@ -145,28 +145,34 @@ class ForecastModels(DefaultModels):
         if own is not None:
             middle = 3 * own(self._without_account(state))
         low, high = (ops.tanh(middle + side * ops.softplus(width)) for side in (-1, 1))
-        return keras.Model(state, ops.minimum(ops.maximum(held, low), high))
+        position = ops.minimum(ops.maximum(held, low), high)
+        return keras.Model(state, position - held if self._orders else position)
 
     def _read(self, state: KerasTensor) -> tuple[KerasTensor, KerasTensor, KerasTensor, KerasTensor]:
         """The next bar's inputs, all the forecast's on a gentler scale, the position held and the limit's state."""
         frame, first = state[:, -1], self._held - self.nb_features
         now, later = frame[:, first : first + CARRY + 1], frame[:, first + CARRY + 1 : self._held]
         ahead = ops.concatenate([ops.arcsinh(now), later], axis=1)
-        return now, ahead, frame[:, self._held : self._held + 1], frame[:, self._waits :]
+        held = frame[:, self._held : self._held + 1]
+        return now, ahead, ops.sinh(held) if self._orders else held, frame[:, self._waits :]
 
     def _without_account(self, state: KerasTensor) -> KerasTensor:
         """Once a position is taken, what it is worth does not depend on the one before."""
         columns = np.arange(self.shape[1])
-        return state * ((columns < self._held) | (columns >= self._waits)).astype(np.float32)
+        return state * ((columns < self._held + self._orders) | (columns >= self._waits)).astype(np.float32)
 
-    def _shaped_q(self, state: KerasTensor, position: KerasTensor, curve: KerasTensor | None = None) -> KerasTensor:
+    def _shaped_q(self, state: KerasTensor, action: KerasTensor, /, curve: KerasTensor | None = None) -> KerasTensor:
         now, ahead, held, waits = self._read(state)
         hidden = self._hidden(ops.concatenate([ahead, waits], axis=1))
+        wanted = held + action if self._orders else action
+        position = ops.clip(wanted, -1, 1) if self._orders else action
         change, square = ops.abs(position - held), ops.square(position)
         # Each shape has a mean near zero over the positions, so that it cannot stand in for the baseline.
         shapes = [position, square - 0.4, ops.abs(position) - 0.55, position * (square - 0.7)]
         q = _mix(shapes, now, hidden) if curve is None else _mix(shapes, now) + curve
         q += _mix([change - 0.73], now[:, COST : COST + 1])
+        if self._orders:
+            q -= ops.abs(wanted - position)
         if self._is_limited:
             # A limit can only take away. If errors could make a spent change look good, it would trade for that.
             toll = ops.softplus(_mix([position * 0 + 1, position, square], hidden) - 2)

@@ -13,8 +13,6 @@ MOST_BYTES = 2 * 10**9
 
 def check(recipe: Recipe, market: Market, continuous: bool) -> None:
     network, replay = recipe.settings(Network), recipe.settings(Replay)
-    if "forecast" in recipe.parts and market.rules.action_mode == "order":
-        raise ValueError(f"{recipe.name} chooses positions. For order-size actions use planner or +counterfactual.")
     if network.num_envs > MOST_ENVS:
         raise ValueError(f"num_envs may be at most {MOST_ENVS:,}, not {network.num_envs:,}.")
     limited, outputs = recipe.settings(Limited), 1 if continuous else market.nb_actions
