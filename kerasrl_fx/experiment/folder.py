@@ -27,10 +27,17 @@ class RunFolder:
     def __init__(self, path: PathLike, plan: Plan, **more: Mapping[str, object]) -> None:
         self.path, self._plan = Path(path), plan
         self._identity = identity.identity(plan) | more
+        self._held = {
+            each.name: identity.values_held((each.code, plan.settings.reward))
+            for each in (variant.strategy for variant in plan.settings.variants)
+            if each.entry.seconds and (each.code or plan.settings.reward)
+        }
         self.from_another_release = False
+        self.changed: set[str] = set()  # the strategies whose code holds other values than it did
         if (self.path / "run.json").exists():
             marker = read_document(self.path / "run.json")
             stored, self.from_another_release = marker["identity"], marker.get("kerasrl_fx") != __version__
+            self.changed = {name for name, held in self._held.items() if marker.get("held", {}).get(name) != held}
             if marker["format_version"] == 1:
                 stored = identity.from_version_1(stored, self._identity, plan)
                 self.from_another_release = True
@@ -53,7 +60,9 @@ class RunFolder:
 
     def claim(self) -> None:
         """Mark it as this run's, once what it holds is known to be."""
-        write_document(self.path / "run.json", {"kerasrl_fx": __version__, "identity": self._identity})
+        write_document(
+            self.path / "run.json", {"kerasrl_fx": __version__, "identity": self._identity, "held": self._held}
+        )
 
     def get(self, key: Key) -> Done | None:
         """None if the fold is missing or damaged, so that it is trained again."""

@@ -92,9 +92,12 @@ def tune(
 
     history = [_asked_again(each, space, chosen, folder) for each in finished]
     scored = [each for each in finished if each["score"] is not None]
-    if scored and (chosen.code or settings.reward or folder.from_another_release):
-        score, _ = _score(with_settings(search, scored[-1]["settings"]), workers)
-        if score is None or not math.isclose(score, scored[-1]["score"], rel_tol=1e-9):
+    is_doubted = chosen.code or settings.reward or folder.from_another_release
+    for each in (
+        scored if folder.changed or (is_doubted and not chosen.entry.seconds) else scored[-1:] * bool(is_doubted)
+    ):
+        score, _ = _score(with_settings(search, each["settings"]), workers)
+        if score is None or not math.isclose(score, each["score"], rel_tol=1e-9):
             raise folder.refusal(f"{chosen.name} no longer scores as it did")
     folder.claim()
 

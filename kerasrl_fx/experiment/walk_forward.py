@@ -84,15 +84,17 @@ def _take_stored(chain: Chain, folder: RunFolder) -> Iterator[tuple[Job, list[Do
 
 
 def _check_stored(strategy: Strategy, plan: Plan, folder: RunFolder) -> None:
-    """Code can change in ways that nobody can read off it, so its latest stored fold is run again and compared."""
+    """What the user's code or another release does cannot be read off it, so stored folds are run again and compared.
+
+    The latest will do, unless the code is known to hold other values.
+    """
     if not (strategy.code or plan.settings.reward or folder.from_another_release):
         return
     stored = [each for chain in plan.chains(strategy) for each in _take_stored(chain, folder)]
-    if not stored:
-        return
-    job, before = max(stored, key=lambda each: each[0].fold.test_from)
-    (now,) = Workers(1).work_all([deque([job])], plan.basket)
-    if not all(map(Done.agrees_with, before, now)):
+    stored.sort(key=lambda each: each[0].fold.test_from, reverse=True)
+    doubted = stored if strategy.name in folder.changed else stored[:1]
+    again = Workers(1).work_all([deque([job]) for job, _ in doubted], plan.basket)
+    if not all(all(map(Done.agrees_with, before, now)) for (_, before), now in zip(doubted, again, strict=True)):
         if folder.is_finished:
             cause = "this release" if folder.from_another_release else "its code"
             raise folder.refusal(f"with {cause}, {strategy.name} no longer decides as it did")

@@ -32,8 +32,8 @@ def run(learner, out, bars=BARS, **options):
 def test_code_that_now_decides_otherwise_never_gets_the_old_results(tmp_path, monkeypatch):
     learner = Learner()
     before = run(learner, tmp_path).table.loc["mine", "net_pnl"]
-    assert run(learner, tmp_path).table.loc["mine", "net_pnl"] == before
-    assert learner.trained == 4 + 1, "one fold is run again, to compare"
+    assert run(again := Learner(), tmp_path).table.loc["mine", "net_pnl"] == before
+    assert again.trained == 1, "one fold is run again, to compare"
     monkeypatch.setattr(CONFIG, "side", -1)
     with pytest.raises(FileExistsError, match="mine no longer decides as it did"):
         run(learner, tmp_path)
@@ -42,6 +42,23 @@ def test_code_that_now_decides_otherwise_never_gets_the_old_results(tmp_path, mo
     assert (
         run(learner, tmp_path).table.loc["mine", "net_pnl"] == run(learner, None).table.loc["mine", "net_pnl"] != before
     )
+
+
+def test_a_value_that_matters_only_to_an_early_fold_is_noticed(tmp_path):
+    config = {"until": "2000-01-01"}
+
+    def train(env, seed):
+        is_early = env.market.dates[-1] < np.datetime64(config["until"])
+        return lambda _: 0 if is_early else 10
+
+    def profit(out):
+        return fx.run(BARS, fx.Strategy.from_agent(train), out=out, folds=4).table.loc["train", "net_pnl"]
+
+    before, config["until"] = profit(tmp_path), "2024-02-01"
+    with pytest.raises(FileExistsError, match="no longer decides"):
+        profit(tmp_path)
+    (tmp_path / "results.json").unlink()
+    assert profit(tmp_path) == profit(None) != before
 
 
 def test_a_rule_that_changed_does_not_overwrite_a_finished_run(tmp_path, monkeypatch):
