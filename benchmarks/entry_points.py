@@ -124,7 +124,7 @@ def baskets(folder):
 import sys, kerasrl_fx as fx
 codes = "EUR GBP AUD NZD CAD CHF SGD HKD CNH SEK NOK DKK PLN CZK HUF ILS THB ZAR MXN JPY".split()[: int(sys.argv[1])]
 bars = {"USD" + code: fx.faint_bars(1300, timeframe="1h", seed=seed) for seed, code in enumerate(codes)}
-fx.run(bars, "ma-cross", currency="USD", pip_size=0.01, spread_pips=1, out=sys.argv[2])
+fx.run(bars, "ma-cross", currency="USD", pip_size=dict.fromkeys(bars, 0.01), spread_pips=1, out=sys.argv[2])
 """
     return {pairs: process(sys.executable, "-c", code, pairs, Path(folder, str(pairs))) for pairs in (2, 5, 10, 20)}
 

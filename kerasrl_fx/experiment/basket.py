@@ -9,12 +9,15 @@ import numpy as np
 import pandas as pd
 
 from kerasrl_fx.data import clock, pairs
+from kerasrl_fx.data.instruments import instrument
 from kerasrl_fx.data.readers.reader import as_bars, read_pairs
 from kerasrl_fx.data.synthetic import synthetic_bars
 from kerasrl_fx.data.timeframes import spell
 from kerasrl_fx.experiment.settings import Bars, Settings, listed
 from kerasrl_fx.forecast.dips import widening
 from kerasrl_fx.market.market import Day, Market
+from kerasrl_fx.market.rules import Rules
+from kerasrl_fx.storage import Stored
 from kerasrl_fx.storage.migrations import without_idle_swap
 
 _STALEST_RATE = 7  # days
@@ -27,11 +30,20 @@ class Leg:
 
     market: Market
     rates: "pd.Series[float] | None" = None  # by trading day: one of the quote currency in the account's
+    capital: float | None = None  # in the account's currency
 
     @cached_property
     def traded(self) -> Market:
         """The market that decisions are settled on, in which dips of the bid are priced as spread."""
         return self.market.widened(widening(self.market))
+
+    def funded_on(self, day: Day) -> "Leg":
+        """With its capital converted at that day's rate."""
+        if self.rates is None or self.capital is None:
+            return self
+        rate = _on(self.rates, np.array([day], "M8[D]").astype(np.int64), self.market.pair)[0]
+        rules = dataclasses.replace(self.market.rules, capital=float(self.capital / rate))
+        return dataclasses.replace(self, market=self.market.replace(rules=rules))
 
     def rate(self, part: Market) -> np.ndarray | float:
         """At each bar of a part of the market."""
@@ -53,11 +65,12 @@ class Basket:
         legs = {}
         for pair, frame in frames.items():
             rates = _rates(pair[3:], currency, closes) if currency and pair[3:] != currency else None
-            options = dict(account)
+            options = _account_of(pair, account, list(frames))
             if settings.from_version_1:
                 options = without_idle_swap(options, clock.bar_size(clock.nanoseconds(frame.index)))
-            if rates is not None and "capital" in options:
-                options["capital"] /= rates.iloc[0]
+            capital = options.get("capital")
+            if rates is not None and capital:
+                options["capital"] /= rates.iloc[0]  # until the first test day is known
             market = Market(
                 frame,
                 pair or None,
@@ -66,7 +79,9 @@ class Basket:
                 reward=settings.reward,
                 **options,
             )
-            legs[market.pair] = Leg(market if rates is None else _with_converted_commission(market, rates), rates)
+            legs[market.pair] = Leg(
+                market if rates is None else _with_converted_commission(market, rates), rates, capital
+            )
         if len(sizes := {spell(leg.market.bar_size): pair for pair, leg in legs.items()}) > 1:
             found = ", ".join(f"{pair} {size}" for size, pair in sizes.items())
             raise ValueError(f"The pairs have bars of different sizes ({found}). Pass timeframe= (--timeframe).")
@@ -87,7 +102,10 @@ class Basket:
         return np.asarray(dates[(dates >= first) & (dates <= last)])
 
     def until(self, last: Day) -> "Basket":
-        legs = {pair: Leg(leg.market.between(leg.market.dates[0], last), leg.rates) for pair, leg in self.legs.items()}
+        legs = {
+            pair: Leg(leg.market.between(leg.market.dates[0], last), leg.rates, leg.capital)
+            for pair, leg in self.legs.items()
+        }
         return Basket(legs, self.currency)
 
 
@@ -110,6 +128,20 @@ def _read(settings: Settings, bars: Bars | None) -> dict[str, pd.DataFrame]:
             )
         frames[pair] = frame
     return frames
+
+
+def _account_of(pair: str, account: Stored, basket: list[str]) -> Stored:
+    """One pair's options. A value in pips can serve all the pairs only if their pips are alike."""
+    usual = [instrument(each) for each in basket]
+    are_alike = all(each and each.lot_size == Rules.lot_size for each in usual)
+    for key, value in account.items():
+        if isinstance(value, Mapping):
+            if absent := set(value) - set(basket):
+                raise ValueError(f"{key} is given for {min(absent)}, which is not among {', '.join(basket)}.")
+        elif len(basket) > 1 and (key == "pip_size" or (key == "spread_pips" and value and not are_alike)):
+            raise ValueError(f"One {key} cannot serve {', '.join(basket)}. Give it by pair, as {{{pair} = {value:g}}}.")
+    own = {key: value.get(pair) if isinstance(value, Mapping) else value for key, value in account.items()}
+    return {key: value for key, value in own.items() if value is not None}
 
 
 def _closes(bars: pd.DataFrame) -> "pd.Series[float]":

@@ -51,6 +51,7 @@ class Plan:
             raise ValueError(
                 f"This run has {jobs:,} folds in all, and the limit is {MOST_JOBS:,}. Lower --seeds or --folds."
             )
+        basket = replace(basket, legs={pair: leg.funded_on(folds[0].test_from) for pair, leg in basket.legs.items()})
         for leg in basket.legs.values():
             leg.rate(leg.traded.between(folds[0].test_from, folds[-1].test_to))  # a missing rate must not wait
         return cls(settings.with_walk(walk), basket, folds)

@@ -4,7 +4,7 @@ import dataclasses
 import datetime
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from charset_normalizer import from_bytes
 from msgspec import Meta
 
 from kerasrl_fx import checks
+from kerasrl_fx.data import pairs
 from kerasrl_fx.data.own_features import Features
 from kerasrl_fx.data.readers.table import ENCODINGS
 from kerasrl_fx.data.synthetic import Edge
@@ -45,6 +46,10 @@ PRESETS: dict[str, Tables] = {
         },
     }
 }  # fmt: skip
+BY_PAIR = (
+    "spread_pips", "fallback_spread_pips", "commission_pips", "commission_per_lot", "slippage_pips", "swap_long_pips",
+    "swap_short_pips", "stop_loss_pips", "take_profit_pips", "lot_size", "capital", "pip_size",
+)  # fmt: skip
 _SYNTHETIC = ("edge", "edge_strength", "market_seed", "market_days")
 
 
@@ -124,6 +129,9 @@ class Settings:
             idle := set(_SYNTHETIC) & set(given["data"] if bars is not None else data)
         ):
             raise ValueError(f"{min(idle)} shapes the synthetic market, which is not used when you give bars.")
+        if is_old and given["data"].get("files", file["data"]["files"]) != file["data"]["files"]:  # another market
+            assumed = {"fallback_spread_pips": 1.0, "lot_size": Rules.lot_size}
+            account = {key: each for key, each in account.items() if assumed.get(key) != each} | given["account"]
         for one, other in (("overnight", "episode_days"), ("episode_days", "overnight")):
             if one in given["account"] and other not in given["account"]:
                 account.pop(other, None)  # they are two spellings of one setting
@@ -186,7 +194,7 @@ class Settings:
         data = vars(self.data) | {"files": [*map(as_text, self.data.files)]}
         data |= {} if self.data.is_synthetic else dict.fromkeys(_SYNTHETIC)
         shared = {key: value for key, value in vars(rules[0]).items() if all(vars(r)[key] == value for r in rules)}
-        given = {key: FROM_PYTHON if _is_table(value) else value for key, value in self.account.items()}
+        given = {key: FROM_PYTHON if _has_table(value) else value for key, value in self.account.items()}
         named = {"features": self.features, "reward": self.reward}
         code = {role: None if each is None else self.plugin.name(each) for role, each in named.items()}
         tables = {
@@ -211,7 +219,10 @@ class Settings:
         return dataclasses.replace(self, walk=walk)
 
 
-def as_toml(tables: Tables) -> str:
+def as_toml(tables: Tables, given: Collection[str]) -> str:
+    """What follows from the bars is left out unless it was `given`, so that the file suits another pair too."""
+    derived = {"fallback_spread_pips", "lot_size", "episode_days"} - set(given)
+    tables = tables | {"account": {key: value for key, value in tables["account"].items() if key not in derived}}
     document = msgspec.toml.encode({"format_version": FORMAT_VERSION, **tables}).decode()
     return f"# Repeat this run: kerasrl-fx run --config settings.toml\n\n{document}"
 
@@ -234,6 +245,10 @@ def _name(strategy: str | Strategy) -> str:
 
 def _is_table(value: object) -> bool:
     return isinstance(value, pd.Series | pd.DataFrame)
+
+
+def _has_table(value: object) -> bool:
+    return any(map(_is_table, value.values() if isinstance(value, Mapping) else [value]))
 
 
 def _by_section(options: Mapping[str, object]) -> Tables:
@@ -263,6 +278,8 @@ def _checked(section: str, values: Stored) -> Stored:
             return value
         if isinstance(value, str) and value == FROM_PYTHON:
             return Plugin().code(key, value)
+        if isinstance(value, Mapping) and key in BY_PAIR:
+            return {pairs.normal_name(pair): one(key, each) for pair, each in value.items()}
         if key == "rates":
             return _absolute(value, Path())[0]
         if isinstance(value, list) and key not in ("files", "columns"):
@@ -285,7 +302,7 @@ def _read_toml(path: PathLike) -> tuple[Tables, bool]:
         raise ValueError(f"{path} has format version {version}, which this release cannot read. Upgrade kerasrl_fx.")
     tables: Tables = defaultdict(dict)
     for name, table in document.items():
-        if isinstance(table, dict) and name != "columns":
+        if isinstance(table, dict) and name not in ("columns", *BY_PAIR):
             tables[checks.one_of("section", name, [*_SECTIONS, "strategy"])] |= table
         else:  # a setting above every section
             tables[_HOMES[checks.one_of("setting", name, _HOMES)]][name] = table

@@ -53,7 +53,7 @@ def carry_out(plan: Plan, out: PathLike | None, workers: Workers, progress: bool
         for strategy in own:
             _check_stored(strategy, plan, folder)
         folder.claim()
-        write_text(folder.path / "settings.toml", as_toml(plan.tables))
+        write_text(folder.path / "settings.toml", as_toml(plan.tables, plan.settings.account))
         for chain in chains:
             done |= {each.key: each for _, stored in _take_stored(chain, folder) for each in stored}
     for outcome in _with_progress([chain for chain in chains if chain], total, plan, workers, progress):

@@ -49,7 +49,7 @@ class Setup:
             )
         options: dict[str, Any] = vars(contract.rules) | {"rates": contract.rates}
         if pair != contract.pair:  # another pair has its own costs
-            options |= dict.fromkeys(("fallback_spread_pips", "spread_pips", "pip_size", "rates"))
+            options |= dict.fromkeys(("fallback_spread_pips", "spread_pips", "pip_size", "lot_size", "rates"))
         if self.synthetic and not frame.attrs.get("synthetic"):
             options["fallback_spread_pips"] = None
         if overrides.get("overnight") is not None:

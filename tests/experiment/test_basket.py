@@ -76,9 +76,27 @@ def test_the_same_risk_held_twice_counts_four_times():
         ([PAIRS["USDJPY"], fx.read_bars(PAIRS["EURUSD"], timeframe="4h")], {}, "different sizes"),
         ([PAIRS["USDJPY"].iloc[:200], PAIRS["EURUSD"].iloc[400:]], {}, "no days in common"),
         ([PAIRS["USDJPY"]] * 2, {}, "Two of the DataFrames hold USDJPY"),
+        (PAIRS, {"pip_size": 0.0001}, "One pip_size cannot serve"),
+        ([PAIRS["EURUSD"], walk("XAUUSD", 1500, 3)], {"spread_pips": 1.4}, "One spread_pips cannot serve"),
+        (PAIRS, {"spread_pips": {"GBPUSD": 1}}, "given for GBPUSD, which is not among"),
         (PAIRS["USDJPY"], {"pooled": True}, "pooled needs several pairs"),
     ],
 )
 def test_what_a_basket_lacks_is_named(bars, options, message):
     with pytest.raises(ValueError, match=message):
         fx.run(bars, "flat", **options)
+
+
+def test_costs_by_pair_and_capital_in_the_accounts_currency(tmp_path):
+    bars = [PAIRS["USDJPY"], walk("XAUUSD", 1500, 3)]
+    results = fx.run(bars, "flat", spread_pips={"xau/usd": 30}, capital=10_000, out=tmp_path)
+    held = results.summary.strategies["buy-and-hold"]
+    assert held.pairs["XAUUSD"].costs == pytest.approx(5 * 0.3 * len(results.daily))
+    assert held.net_pnl_percent == pytest.approx(held.net_pnl / 200)
+    assert fx.run(bars, config=tmp_path / "settings.toml").daily.equals(results.daily)
+
+
+def test_a_settings_file_does_not_carry_one_pairs_costs_to_another(tmp_path):
+    gold = walk("XAUUSD", 1500, 3)
+    fx.run(PAIRS["EURUSD"], "rsi", out=tmp_path)
+    assert fx.run(gold, config=tmp_path / "settings.toml").daily.equals(fx.run(gold, "rsi").daily)
