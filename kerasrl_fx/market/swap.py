@@ -11,6 +11,7 @@ from kerasrl_fx.market.rules import Rules
 from kerasrl_fx.storage import PathLike, storable
 
 _DAYS_A_YEAR = 365
+_STALEST = 2 * _DAYS_A_YEAR
 
 
 @storable("rates")
@@ -46,6 +47,11 @@ class Rates:
         rows = np.searchsorted(self.days, days, "right") - 1
         if rows[0] < 0:
             raise ValueError(f"The table of rates has none for {days[0].astype('M8[D]')}, the first day of the bars.")
+        if len(self.days) > 1 and days[-1] > self.days[-1] + _STALEST:
+            raise ValueError(
+                f"The table of rates ends on {self.days[-1].astype('M8[D]')}, long before the bars do. If they have not "
+                "changed since, add a row with a later date."
+            )
         return np.asarray(self.difference[rows])
 
 
@@ -76,6 +82,10 @@ def _column(columns: Mapping[str, np.ndarray], name: str) -> np.ndarray:
 
 def as_column(series: "pd.Series[float]", bars: pd.DataFrame, days: np.ndarray) -> np.ndarray:
     """A series at each bar. A value holds from its stamp or, without a time zone, from that trading day."""
+    if pd.api.types.is_numeric_dtype(series.index):
+        raise ValueError(
+            "A Series of swap needs dates as its index. For a value at each bar, use a column of the bars."
+        )
     index = pd.DatetimeIndex(series.index)
     at = bars.index if index.tz else pd.DatetimeIndex(days.astype("M8[D]"))
     return series.set_axis(index).dropna().sort_index().reindex(at, method="ffill").to_numpy(float)

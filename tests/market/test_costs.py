@@ -7,6 +7,7 @@ from fx_helpers import LONG, SHORT, make_bars
 
 from kerasrl_fx import FXEnv, FXVectorEnv, backtest
 
+OLD_RATES = pd.DataFrame({"date": ["2006-01-01", "2007-05-01"], "USD": [4, 5], "JPY": [0, 0.5]})
 WEEK = make_bars([150] * 169, "2024-01-08 12:00", "1h")
 
 
@@ -37,6 +38,8 @@ def test_a_round_trip_on_paper(pair, price, options, cost):
         (150, {"swap_long_pips": -1}, "no position is held overnight"),
         (150, {"overnight": True, "swap_markup": 2}, "rates="),
         (150, {"overnight": True, "episode_days": 1}, "contradicts"),
+        (150, {"overnight": True, "swap_long_pips": pd.Series([1, 2, 3])}, "needs dates as its index"),
+        (150, {"overnight": True, "rates": OLD_RATES}, "ends on 2007-05-01, long before"),
         (150, {"max_lots": 10**9}, "at most 10,000"),
     ],
 )
