@@ -42,6 +42,8 @@ class Sources:
         strategies = tuple(self._settled(each) for each in chosen if not _is_baseline(each))
         for key in self.given:
             _require_use(key, strategies)
+            if key in SETTINGS and not any(each.settings.get(key) is self.given[key] for each in strategies):
+                raise ValueError(f"{key} is given, but every strategy that uses it has a value of its own.")
         idle = [name for name in listed if not _is_baseline(name) and key_of(name) not in _keys(strategies)]
         for key in self.shared:
             _require_use(key, [*strategies, *map(self.found, idle)])
@@ -65,6 +67,8 @@ class Sources:
             return Strategy(spec, name)
         if "positions" in self._table(name):
             return Strategy.from_positions(self.plugin.code("rule", self._table(name)["positions"], True), name)
+        if words(head)[0] in ENTRIES and callable(self.plugin.names.get(head)):
+            raise ValueError(f"{head} is both built in and in your plugin. Give yours another name.")
         if words(head)[0] in ENTRIES or not (code := own.get(head) or self.plugin.names.get(head)):
             return Strategy(name)
         strategy = code if isinstance(code, Strategy) else Strategy.from_positions(code, head)

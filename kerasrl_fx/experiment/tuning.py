@@ -87,7 +87,6 @@ def tune(
 
     def with_settings(plan: Plan, values: Mapping[str, Setting]) -> Plan:
         changed = dataclasses.replace(plan.settings, strategies=(chosen.with_settings(values),))
-        changed.only_strategy("tune").check(basket.markets[0])
         return dataclasses.replace(plan, settings=changed)
 
     history = [_asked_again(each, space, chosen, folder) for each in finished]
@@ -175,6 +174,10 @@ def _as_json(value: object) -> Any:
 def _score(plan: Plan, workers: Workers) -> tuple[float | None, str | None]:
     """The mean daily profit, or why there is none."""
     strategy = plan.settings.only_strategy("tune")
+    try:
+        strategy.check(plan.basket.markets[0])
+    except ValueError as error:  # such as a fast average that is slower than the slow one
+        return None, str(error)
     done = {each.key: each for outcome in workers.work_all(plan.chains(strategy), plan.basket) for each in outcome}
     if errors := [each.error for each in done.values() if each.error]:
         return None, errors[0]

@@ -124,10 +124,11 @@ class Strategy:
 
     @property
     def space(self) -> dict[str, Range]:
-        """Where `tune` looks unless it is told."""
+        """Where `tune` looks unless it is told. What the user has set stays, but a learning rate is searched around."""
+        fixed = {name for name, each in self.recipe.values.items() if each != self.defaults[name]} - {"learning_rate"}
         ranges = dict(self.entry.space(self.recipe))
         ranges |= {name: each for part in self._parts for name, each in part.space.items()}
-        return {name: each for name, each in ranges.items() if name in self.defaults}
+        return {name: each for name, each in ranges.items() if name in self.defaults and name not in fixed}
 
     @property
     def _parts(self) -> list[Part]:

@@ -66,6 +66,7 @@ def test_a_strategys_table_is_found_however_it_is_typed(name, tmp_path):
         (fx.Strategy("a2c", settings={"batch_size": 8}), {}, "a2c has no use for the setting batch_size"),
         ("ma-cross", {"reward": print}, "use for reward"),
         ("ma-cross", {"features": ["close"]}, "use for features"),
+        (fx.Strategy("rsi", settings={"period": 5}), {"period": [9, 10]}, "has a value of its own"),
         ("dqn", {"edge": "reversion"}, "edge shapes the synthetic market"),
         ("dqn", {"spread_pips": [1, 2]}, "Only a strategy's own settings can be swept"),
         ("dqn", {"model": "mine"}, "--plugin"),
@@ -140,3 +141,15 @@ def test_the_command_line_repeats_a_sweep_with_a_plugin_and_a_column(tmp_path):
 def test_a_searchs_winner_repeats_on_the_same_synthetic_market(tmp_path):
     tuned = fx.tune(strategy="rsi", out=tmp_path, trials=2, search_folds=1, progress=False)
     assert fx.run(config=tmp_path / "final" / "settings.toml").daily.equals(tuned.results.daily)
+
+
+def test_a_search_keeps_what_the_user_has_set(tmp_path):
+    tuned = fx.tune(BARS, "ma-cross", fast=100, out=tmp_path, trials=5, search_folds=2, progress=False)
+    assert list(tuned.best) == ["slow"]
+    assert tuned.results.summary.settings["strategy"]["ma-cross"]["fast"] == 100
+
+
+def test_a_plugin_cannot_be_passed_over_for_a_built_in_rule(tmp_path):
+    (tmp_path / "mine.py").write_text("def momentum(bars): ...")
+    with pytest.raises(ValueError, match="both built in and in your plugin"):
+        fx.run(BARS, "momentum", plugin=tmp_path / "mine.py")
