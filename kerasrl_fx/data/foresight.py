@@ -64,7 +64,7 @@ class Foresight:
             return None
         if _sums_up_its_own_period(column, self.bars):
             return "it holds each period's close, high or low from that period's start"
-        found = self._foretold(column)
+        found = self._foretold(column) or _copies_a_coming_move(column, self.bars)
         # Prices that foretell themselves, such as a zigzag made by hand, can prove nothing against a column.
         return found if found and self.scales[0].explained < 0.9 and not self._foretold(self.close) else None
 
@@ -213,3 +213,31 @@ def _sums_up_its_own_period(column: np.ndarray, bars: pd.DataFrame) -> bool:
         if len(exact) >= 4 and exact.mean() > 0.8:
             return True
     return False
+
+
+def _copies_a_coming_move(column: np.ndarray, bars: pd.DataFrame) -> str | None:
+    """A far future earns no more than a real edge could, but its direction is never wrong."""
+    side, close = np.sign(np.nan_to_num(column[: 2**17])), bars["close"].to_numpy(float)[: 2**17]
+    if np.count_nonzero(np.diff(side[side != 0])) < 10:
+        return None
+    # The move over which the column is most right, from its sums with the closes at every lead.
+    padded, leads, centred = 1 << (2 * len(side)).bit_length(), len(side) // 8, side - side.mean()
+    centred[-leads:] = 0
+    gains = np.fft.irfft(np.fft.rfft(centred, padded).conj() * np.fft.rfft(close, padded))[:leads]
+    scores = np.abs(gains[1:] - gains[0]) / np.sqrt(np.arange(1, leads))
+    moves = {
+        f"next {ahead:,} bars": np.append(close[ahead:] - close[:-ahead], np.zeros(ahead))
+        for ahead in 1 + np.argsort(scores)[-8:]
+    }
+    dates = pd.DatetimeIndex(bars.index[: len(side)]).tz_localize(None)
+    for name, unit in (("week", "W"), ("month", "M"), ("quarter", "Q")):
+        within = pd.Series(close).groupby(dates.to_period(unit).asi8)
+        first, mean, last = (within.transform(each).to_numpy() for each in ("first", "mean", "last"))
+        moves |= {f"whole {name}": last - first, f"rest of the {name}": last - close, f"{name}'s mean": mean - close}
+    for name, move in moves.items():
+        known = (side != 0) & (move != 0)
+        ours, theirs = side[known], np.sign(move[known])
+        is_telling = len(ours) > len(side) / 4 and np.count_nonzero(np.diff(theirs)) >= 10 and abs(theirs.mean()) < 0.7
+        if is_telling and abs(np.mean(ours * theirs)) > (0.9 if name.startswith("whole") else 0.98):
+            return f"it knows the direction of the {name}"
+    return None

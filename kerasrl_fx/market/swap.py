@@ -49,8 +49,8 @@ class Rates:
             raise ValueError(f"The table of rates has none for {days[0].astype('M8[D]')}, the first day of the bars.")
         if len(self.days) > 1 and days[-1] > self.days[-1] + _STALEST:
             raise ValueError(
-                f"The table of rates ends on {self.days[-1].astype('M8[D]')}, long before the bars do. If they have not "
-                "changed since, add a row with a later date."
+                f"The table of rates ends on {self.days[-1].astype('M8[D]')}, long before the bars do. If they have "
+                "not changed since, add a row with a later date."
             )
         return np.asarray(self.difference[rows])
 

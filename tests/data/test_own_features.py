@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import kerasrl_fx
 from kerasrl_fx import Edge, read_bars, synthetic_bars
 from kerasrl_fx.data.own_features import LooksAhead, checked_features
 from kerasrl_fx.data.synthetic import Dip, FaintEdge, faint_bars
@@ -130,3 +131,18 @@ def test_honest_features_pass_on_the_most_predictable_real_files(file, real_data
     for each in (bars, read_bars(bars, timeframe="1d")):
         table = indicators(each)
         assert checked_features(each.assign(**table), list(table)).first_ready == 0
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        lambda close, month: np.sign(close.shift(-60) - close).fillna(0),
+        lambda close, month: np.sign(close.groupby(month).transform("mean") - close),
+        lambda close, month: close.groupby(month).transform("last") - close.groupby(month).transform("first"),
+    ],
+)
+def test_a_far_future_is_noticed_in_daily_bars(leak):
+    bars = kerasrl_fx.faint_bars(1500, timeframe="1d")
+    outer = leak(bars["close"], bars.index.strftime("%Y-%m"))
+    with pytest.raises(ValueError, match="looks ahead"):
+        kerasrl_fx.FXEnv(bars, features=lambda own: outer.reindex(own.index))
