@@ -72,7 +72,7 @@ class Figures(Verdict, frozen=True, kw_only=True, omit_defaults=True):
     spread_cost: float | None = None
     share_of_optimum: float | None = None
     blocked_share: float | None = None
-    pairs: dict[str, "Figures"] | None = None  # of a basket
+    pairs: "dict[str, Figures] | None" = None  # of a basket
     variant_of: str | None = None  # in a sweep, with
     varied: dict[str, Setting] | None = None  # the values that set it apart
     # Of strategies that are trained for each fold:
