@@ -103,6 +103,8 @@ class RecentBars:
         trained = f"an agent trained on bars of {spell(self.bar_size)}"
         if gap < 0.8 * self.bar_size:  # a daily bar is an hour short when the clocks change
             raise ValueError(f"The bar at {start} comes too soon for {trained}.")
+        if self.bar_size <= clock.HOUR and 0.1 < gap / self.bar_size % 1 < 0.9:
+            raise ValueError(f"The bar at {start} is out of step with the one at {last}, for {trained}.")
         if size := self._longer_size(start.value):
             raise ValueError(f"The bar at {start} is one of a run of bars of {spell(size)}, too long for {trained}.")
 

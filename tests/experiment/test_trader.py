@@ -2,6 +2,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from fx_helpers import python
 
@@ -110,6 +111,7 @@ def test_a_refused_bar_leaves_no_trace():
                 {"open": bar["open"] / 100},
                 {"high": bar["low"] - 1},
                 {"mood": np.nan},
+                {"time": time + pd.Timedelta("2min")},
                 {"time": "2091-01-02 10:00Z"},
             )
             for fault in faults:
