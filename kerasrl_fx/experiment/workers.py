@@ -51,7 +51,7 @@ class Workers:
         with ExitStack() as stack:
             stack.callback(startup.release_memory)
             stack.callback(jobs.forget)
-            yield from _share(slow, self._lanes(slow, basket, run_id, stack))
+            yield from _share(slow, self._lanes(slow, basket, run_id, stack), together=bool(self.dask))
 
     def _lanes(self, chains: Sequence[Chain], basket: Basket, run_id: str, stack: ExitStack) -> list[Lane]:
         if self.dask:
@@ -76,8 +76,11 @@ class Workers:
         return [lambda job, own=each: own.submit(_work_adopted, job, run_id) for each in pools]  # type: ignore[misc]
 
 
-def _share(chains: Sequence[Chain], lanes: Sequence[Lane]) -> Iterator[list[Done]]:
-    """A lane keeps to one strategy while it can, so that it compiles each only once."""
+def _share(chains: Sequence[Chain], lanes: Sequence[Lane], together: bool = False) -> Iterator[list[Done]]:
+    """A lane keeps to one strategy while it can, so that it compiles each only once.
+
+    A cluster sends a job to any worker, so there all the lanes go through the strategies `together`.
+    """
     waiting: dict[str, deque[Chain]] = {}
     for chain in chains:
         waiting.setdefault(chain[0].strategy.name, deque()).append(chain)
@@ -86,7 +89,9 @@ def _share(chains: Sequence[Chain], lanes: Sequence[Lane]) -> Iterator[list[Done
     while waiting or running:
         while free and waiting:
             lane, name = free.pop()
-            if name not in waiting:
+            if together:
+                name = next(iter(waiting))
+            elif name not in waiting:
                 begun = {each for _, each, _ in running.values()}
                 name = next((each for each in waiting if each not in begun), None) or max(
                     waiting, key=lambda each: len(waiting[each])
