@@ -285,6 +285,7 @@ class Market:
             "bars": {name: self.tape[name] for name in (*OHLC, "spread", "swap_days", *broker.VARYING_COSTS)},
             "table": self.table,
             "spans": self.spans,
+            "episodes": self.episodes,
         }
 
     def restore(self, stored: Stored) -> None:
@@ -300,3 +301,4 @@ class Market:
         self._whole, self._start = _Whole(frame, self.tape, opens + self.bar_size, self.feature_names), 0
         self.first_ready = int(stored["spans"][0, 0])
         self._set_spans(stored["spans"])
+        self.episodes = stored.get("episodes", self.episodes)
