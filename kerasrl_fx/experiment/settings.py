@@ -29,7 +29,7 @@ from kerasrl_fx.storage import PathLike, Stored, as_text
 from kerasrl_fx.storage.documents import FORMAT_VERSION
 from kerasrl_fx.storage.migrations import settings_from_version_1
 from kerasrl_fx.strategies.baselines import BASELINES
-from kerasrl_fx.strategies.catalogue import DEFAULT_STRATEGIES, MAIN_STRATEGY, SETTINGS
+from kerasrl_fx.strategies.catalogue import DEFAULT_STRATEGIES, MAIN_STRATEGY, MAIN_STRATEGY_WITH_REWARD, SETTINGS
 from kerasrl_fx.strategies.strategy import Strategy
 
 Tables = dict[str, Stored]
@@ -117,12 +117,14 @@ class Settings:
         file, is_old = _read_toml(config) if config else (defaultdict(dict), False)
         given, code = _by_section(options | _source(bars)), Plugin(listed(plugin or []))
         walk, data, account = (presets[name] | file[name] | given[name] for name in ("run", "data", "account"))
+        from_file = file["learning"].pop("reward", None)
+        reward = code.code("reward", given["learning"].pop("reward", from_file))
+        if reward and list(default_strategies) == [MAIN_STRATEGY]:
+            default_strategies = [MAIN_STRATEGY_WITH_REWARD]
         names = listed(walk.pop("strategies", default_strategies))
         chosen, benchmark = names if strategies is None else listed(strategies), walk.pop("benchmark", None)
         if benchmark is not None and key_of(_name(benchmark)) not in {key_of(_name(each)) for each in chosen}:
             chosen = [*chosen, benchmark]
-        from_file = file["learning"].pop("reward", None)
-        reward = code.code("reward", given["learning"].pop("reward", from_file))
         features = code.code("features", data.pop("features", None), may_be_column=True)
         sources = Sources(presets["learning"], file["learning"], file["strategy"], given["learning"], code, is_old)
         if (data.get("files") or data.get("from_python")) and (
@@ -156,11 +158,13 @@ class Settings:
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"The strategy name {name!r} is used twice. Give each its own.")
-        learners = [each.entry for each in self.strategies if each.entry.refits]
+        learners = [each for each in self.strategies if each.entry.refits]
         if self.strategies and self.features is not None and not learners:
             raise ValueError("No strategy in this run has a use for features: rules read the bars themselves.")
-        if self.strategies and self.reward and not any({"model", "train_agent"} & set(each.roles) for each in learners):
-            raise ValueError("No strategy in this run has a use for reward, which only agents learn from.")
+        if self.strategies and self.reward and not any(each.takes_reward for each in learners):
+            raise ValueError(
+                "No strategy in this run has a use for reward: only agents without +forecast learn from it."
+            )
         if self.walk.benchmark and self.benchmark is None:
             raise ValueError(f"The benchmark {self.walk.benchmark} has variants. Give it one value of each setting.")
 

@@ -22,6 +22,7 @@ SETTINGS = {
 }
 
 MAIN_STRATEGY = "dqn+forecast"
+MAIN_STRATEGY_WITH_REWARD = "dqn+counterfactual+validated"  # the forecast would take the place of the user's own
 DEFAULT_STRATEGIES = (
     "dqn",
     "dqn+thresholded",

@@ -103,6 +103,10 @@ class Strategy:
         given = (self.model, self.critic, self.policy, self.positions, self.train_agent)
         return {role: code for role, code in zip(ROLES, given, strict=True) if code is not None}
 
+    @property
+    def takes_reward(self) -> bool:
+        return bool({"model", "train_agent"} & set(self.entry.roles)) and "forecast" not in self.parts
+
     @cached_property
     def defaults(self) -> dict[str, Setting]:
         """Every setting that makes a difference to this strategy, with its default."""

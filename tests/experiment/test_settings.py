@@ -65,6 +65,7 @@ def test_a_strategys_table_is_found_however_it_is_typed(name, tmp_path):
         (fx.Strategy("dqn", model=print), {"hidden": [8]}, "use for hidden"),
         (fx.Strategy("a2c", settings={"batch_size": 8}), {}, "a2c has no use for the setting batch_size"),
         ("ma-cross", {"reward": print}, "use for reward"),
+        ("dqn+forecast", {"reward": print}, "use for reward"),
         ("ma-cross", {"features": ["close"]}, "use for features"),
         (fx.Strategy("rsi", settings={"period": 5}), {"period": [9, 10]}, "has a value of its own"),
         ("dqn", {"edge": "reversion"}, "edge shapes the synthetic market"),
