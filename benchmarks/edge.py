@@ -16,8 +16,8 @@ import numpy as np
 
 import kerasrl_fx
 from kerasrl_fx import Edge, Strategy
+from kerasrl_fx.market.envs.playing import SideBySide
 from kerasrl_fx.market.market import Market
-from kerasrl_fx.market.playing import SideBySide
 from kerasrl_fx.market.statement import profits
 from kerasrl_fx.strategies.optimum import Optimum
 

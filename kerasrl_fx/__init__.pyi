@@ -11,8 +11,8 @@ from .data.synthetic import synthetic_bars as synthetic_bars
 from .experiment.tuning import tune as tune
 from .experiment.walk_forward import run as run
 from .forecast.model import Forecast as Forecast
-from .market.env import FXEnv as FXEnv
-from .market.vector import FXVectorEnv as FXVectorEnv
+from .market.envs.env import FXEnv as FXEnv
+from .market.envs.vector import FXVectorEnv as FXVectorEnv
 from .reporting.results import load_results as load_results
 from .strategies.agents.counterfactual import CounterfactualMemory as CounterfactualMemory
 from .strategies.agents.validation import Validation as Validation

@@ -21,8 +21,8 @@ def _mend_keras_rl(agents: Callable[[], ModuleType]) -> None:
 def _register_environments(gymnasium: ModuleType) -> None:
     gymnasium.register(
         "kerasrl_fx/FX-v0",
-        entry_point="kerasrl_fx.market.env:FXEnv",
-        vector_entry_point="kerasrl_fx.market.vector:FXVectorEnv",
+        entry_point="kerasrl_fx.market.envs.env:FXEnv",
+        vector_entry_point="kerasrl_fx.market.envs.vector:FXVectorEnv",
         # No wrappers: they would cost more than the step, and hide the state that resuming needs.
         order_enforce=False,
         disable_env_checker=True,

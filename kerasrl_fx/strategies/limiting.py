@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from kerasrl_fx.market.actions import to_action, to_lots
-from kerasrl_fx.market.desk import allowed_actions
+from kerasrl_fx.market.envs.desk import allowed_actions
+from kerasrl_fx.market.envs.playing import SideBySide
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.market.paper import Turn
-from kerasrl_fx.market.playing import SideBySide
 from kerasrl_fx.policies.limit_state import LimitState
 from kerasrl_fx.policies.rules import ChangeRule, Rule, StepRule
 from kerasrl_fx.storage import storable

@@ -8,9 +8,9 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerasrl_fx.market.env import FXEnv
+from kerasrl_fx.market.envs.env import FXEnv
+from kerasrl_fx.market.envs.playing import OneByOne, SideBySide
 from kerasrl_fx.market.market import Market
-from kerasrl_fx.market.playing import OneByOne, SideBySide
 from kerasrl_fx.storage import storable
 from kerasrl_fx.strategies.agents.player import AgentPlayer, OurAgent
 from kerasrl_fx.strategies.base import Entry, Live, Play, Player, Recipe, State, Training

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from kerasrl_fx.data.recent import RecentBars
 from kerasrl_fx.market.actions import to_action, to_lots
-from kerasrl_fx.market.desk import allowed_actions, allowed_key
+from kerasrl_fx.market.envs.desk import allowed_actions, allowed_key
+from kerasrl_fx.market.envs.playing import OneByOne
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.market.paper import Turn
-from kerasrl_fx.market.playing import OneByOne
 from kerasrl_fx.strategies.base import Play, State
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from kerasrl_fx import checks
 from kerasrl_fx.data.own_features import FeatureFunction
-from kerasrl_fx.market.env import FXEnv
+from kerasrl_fx.market.envs.env import FXEnv
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.strategies.base import Entry, Part, Player, Range, Recipe, Setting
 from kerasrl_fx.strategies.catalogue import ENTRIES, PARTS, SETTINGS

@@ -13,7 +13,7 @@ from kerasrl_fx.compat.machine import refuse_unless_fits
 from kerasrl_fx.compat.wrappers import Environment
 from kerasrl_fx.market import broker, kernels
 from kerasrl_fx.market.actions import to_action
-from kerasrl_fx.market.desk import Desk
+from kerasrl_fx.market.envs.desk import Desk
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.policies import limits_in
 from kerasrl_fx.policies.limit_state import LimitState

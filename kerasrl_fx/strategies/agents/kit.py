@@ -9,7 +9,7 @@ from rl.policy import EpsGreedyQPolicy, Policy
 
 from kerasrl_fx.agents import Agent, NStepMemory, PrioritizedMemory
 from kerasrl_fx.market.actions import to_action
-from kerasrl_fx.market.vector import FXVectorEnv
+from kerasrl_fx.market.envs.vector import FXVectorEnv
 from kerasrl_fx.policies import (
     ActionChangeLimitedPolicy,
     ActionStepLimitedPolicy,

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 import numpy as np
 
 from kerasrl_fx.data.recent import RecentBars
+from kerasrl_fx.market.envs.playing import OneByOne, SideBySide
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.market.paper import Turn
-from kerasrl_fx.market.playing import OneByOne, SideBySide
 from kerasrl_fx.storage import PathLike
 from kerasrl_fx.strategies.base import Live, Play, State, Training
 from kerasrl_fx.strategies.stepwise import LiveEpisode, play_stepwise

@@ -2,8 +2,8 @@
 
 import itertools
 
+from kerasrl_fx.market.envs.vector import MOST_ENVS
 from kerasrl_fx.market.market import Market
-from kerasrl_fx.market.vector import MOST_ENVS
 from kerasrl_fx.strategies.agents.settings import Network, Replay, Steps
 from kerasrl_fx.strategies.base import Recipe
 from kerasrl_fx.strategies.parts import Limited

@@ -12,8 +12,8 @@ from kerasrl_fx.compat.keras_rl import seeded_weights
 from kerasrl_fx.compat.startup import release_memory
 from kerasrl_fx.forecast.model import Forecast
 from kerasrl_fx.forecast.planning import Planner
+from kerasrl_fx.market.envs.vector import FXVectorEnv
 from kerasrl_fx.market.market import Market
-from kerasrl_fx.market.vector import FXVectorEnv
 from kerasrl_fx.strategies import gate
 from kerasrl_fx.strategies.agents.forecasting import ForecastInputs
 from kerasrl_fx.strategies.agents.kit import Built, Kit

@@ -3,9 +3,9 @@
 import re
 
 from kerasrl_fx.compat.wrappers import layers
-from kerasrl_fx.market.env import FXEnv
+from kerasrl_fx.market.envs.env import FXEnv
+from kerasrl_fx.market.envs.vector import FXVectorEnv
 from kerasrl_fx.market.market import Market
-from kerasrl_fx.market.vector import FXVectorEnv
 
 
 def fx_envs_in(env: object, reader: str) -> list[FXEnv | FXVectorEnv]:

@@ -10,10 +10,10 @@ from kerasrl_fx import checks
 from kerasrl_fx.agents.callbacks import Evaluation
 from kerasrl_fx.agents.learning.off_policy import OffPolicyAgent
 from kerasrl_fx.compat.wrappers import Environment, layers
-from kerasrl_fx.market.env import FXEnv
+from kerasrl_fx.market.envs.env import FXEnv
+from kerasrl_fx.market.envs.vector import FXVectorEnv
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.market.statement import profits
-from kerasrl_fx.market.vector import FXVectorEnv
 from kerasrl_fx.storage import Stored, storable
 from kerasrl_fx.strategies.agents.counterfactual import CounterfactualMemory
 from kerasrl_fx.strategies.agents.player import AgentPlayer

@@ -9,9 +9,10 @@ import pandas as pd
 
 from kerasrl_fx import checks
 from kerasrl_fx.data.readers.reader import Source
-from kerasrl_fx.market import kernels, render
+from kerasrl_fx.market import kernels
 from kerasrl_fx.market.actions import to_lots
-from kerasrl_fx.market.desk import Desk, Info
+from kerasrl_fx.market.envs import render
+from kerasrl_fx.market.envs.desk import Desk, Info
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.market.statement import Statement
 from kerasrl_fx.storage import Stored

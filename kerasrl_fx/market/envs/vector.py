@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from kerasrl_fx import checks
 from kerasrl_fx.data.readers.reader import Source
 from kerasrl_fx.market import kernels
-from kerasrl_fx.market.desk import Desk, Info
+from kerasrl_fx.market.envs.desk import Desk, Info
 from kerasrl_fx.market.kernels import EQUITY, EXECUTED, PNL, POSITION, REWARD, TERMINATED, TRUNCATED
 from kerasrl_fx.market.market import Market
 from kerasrl_fx.storage import Stored

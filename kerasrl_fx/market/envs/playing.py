@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kerasrl_fx.market.actions import to_action, to_lots
-from kerasrl_fx.market.desk import Info
-from kerasrl_fx.market.env import FXEnv
+from kerasrl_fx.market.envs.desk import Info
+from kerasrl_fx.market.envs.env import FXEnv
+from kerasrl_fx.market.envs.vector import FXVectorEnv, VectorStep
 from kerasrl_fx.market.market import Market
-from kerasrl_fx.market.vector import FXVectorEnv, VectorStep
 
 
 class OneByOne(FXEnv):
