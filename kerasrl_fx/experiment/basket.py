@@ -13,7 +13,7 @@ from kerasrl_fx.data.instruments import instrument
 from kerasrl_fx.data.readers.reader import as_bars, read_pairs
 from kerasrl_fx.data.synthetic import synthetic_bars
 from kerasrl_fx.data.timeframes import spell
-from kerasrl_fx.experiment.settings import Bars, Settings, listed
+from kerasrl_fx.experiment.config.settings import Bars, Settings, listed
 from kerasrl_fx.forecast.dips import widening
 from kerasrl_fx.market.market import Day, Market
 from kerasrl_fx.market.rules import Rules

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from kerasrl_fx.experiment.basket import Basket
+from kerasrl_fx.experiment.config.settings import Bars, Settings, Strategies, Tables
 from kerasrl_fx.experiment.jobs import Job
-from kerasrl_fx.experiment.settings import Bars, Settings, Strategies, Tables
 from kerasrl_fx.experiment.workers import Chain
 from kerasrl_fx.reporting.summary import Fold
 from kerasrl_fx.strategies.baselines import BASELINES

@@ -14,9 +14,9 @@ from rich.progress import track
 
 from kerasrl_fx import checks
 from kerasrl_fx.experiment.basket import Basket
+from kerasrl_fx.experiment.config.settings import Bars, Settings
 from kerasrl_fx.experiment.folder import RunFolder
 from kerasrl_fx.experiment.plan import Plan, prepare
-from kerasrl_fx.experiment.settings import Bars, Settings
 from kerasrl_fx.experiment.settlement import Settlement
 from kerasrl_fx.experiment.walk_forward import carry_out
 from kerasrl_fx.experiment.workers import Workers

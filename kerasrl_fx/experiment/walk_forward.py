@@ -9,11 +9,11 @@ import numpy as np
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from kerasrl_fx.experiment.config.settings import Bars, Strategies, as_toml
 from kerasrl_fx.experiment.folder import RunFolder
 from kerasrl_fx.experiment.jobs import Done, Job, Key
 from kerasrl_fx.experiment.judging import judge
 from kerasrl_fx.experiment.plan import Plan, prepare
-from kerasrl_fx.experiment.settings import Bars, Strategies, as_toml
 from kerasrl_fx.experiment.workers import Chain, Workers
 from kerasrl_fx.reporting.results import Results
 from kerasrl_fx.storage import PathLike, write_text

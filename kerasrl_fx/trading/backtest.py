@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from kerasrl_fx.data.readers.reader import Source
-from kerasrl_fx.experiment.contenders import Sources
-from kerasrl_fx.experiment.plugin import Plugin
-from kerasrl_fx.experiment.settings import day, listed
+from kerasrl_fx.experiment.config.contenders import Sources
+from kerasrl_fx.experiment.config.plugin import Plugin
+from kerasrl_fx.experiment.config.settings import day, listed
 from kerasrl_fx.experiment.settlement import with_its_dips_priced
 from kerasrl_fx.forecast.dips import widening
 from kerasrl_fx.market.market import Day, Market

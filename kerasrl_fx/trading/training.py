@@ -3,9 +3,9 @@
 from typing import Any
 
 from kerasrl_fx.data.own_features import has_short_memory
+from kerasrl_fx.experiment.config.settings import Bars
 from kerasrl_fx.experiment.jobs import trained
 from kerasrl_fx.experiment.plan import prepare
-from kerasrl_fx.experiment.settings import Bars
 from kerasrl_fx.storage import PathLike, refuse_existing
 from kerasrl_fx.strategies.catalogue import MAIN_STRATEGY
 from kerasrl_fx.strategies.strategy import Strategy

@@ -14,8 +14,8 @@ from msgspec.structs import astuple
 
 import kerasrl_fx
 from kerasrl_fx import Strategy, synthetic_bars
-from kerasrl_fx.experiment.folds import Walk
-from kerasrl_fx.experiment.settings import Settings, day
+from kerasrl_fx.experiment.config.folds import Walk
+from kerasrl_fx.experiment.config.settings import Settings, day
 from kerasrl_fx.strategies.agents.entries import AGENTS
 from kerasrl_fx.strategies.agents.training import Trainer
 

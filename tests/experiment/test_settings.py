@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kerasrl_fx as fx
-from kerasrl_fx.experiment.folds import Walk
+from kerasrl_fx.experiment.config.folds import Walk
+from kerasrl_fx.experiment.config.settings import Settings
 from kerasrl_fx.experiment.plan import Plan, prepare
-from kerasrl_fx.experiment.settings import Settings
 
 BARS = fx.read_bars(fx.synthetic_bars(30), timeframe="30min")
 

@@ -20,9 +20,9 @@ from kerasrl_fx.data import pairs
 from kerasrl_fx.data.own_features import Features
 from kerasrl_fx.data.readers.table import ENCODINGS
 from kerasrl_fx.data.synthetic import Edge
-from kerasrl_fx.experiment.contenders import Sources, Variant, key_of, swept, variants
-from kerasrl_fx.experiment.folds import MOST_SYNTHETIC_DAYS, Walk
-from kerasrl_fx.experiment.plugin import FROM_PYTHON, Plugin
+from kerasrl_fx.experiment.config.contenders import Sources, Variant, key_of, swept, variants
+from kerasrl_fx.experiment.config.folds import MOST_SYNTHETIC_DAYS, Walk
+from kerasrl_fx.experiment.config.plugin import FROM_PYTHON, Plugin
 from kerasrl_fx.market.market import Reward
 from kerasrl_fx.market.rules import Rules
 from kerasrl_fx.storage import PathLike, Stored, as_text

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kerasrl_fx import checks
-from kerasrl_fx.experiment.plugin import Plugin
+from kerasrl_fx.experiment.config.plugin import Plugin
 from kerasrl_fx.storage import Stored
 from kerasrl_fx.strategies.base import Setting
 from kerasrl_fx.strategies.baselines import BASELINES
