@@ -28,10 +28,10 @@ from kerasrl_fx.agents.runtime.core import AgentCore, is_ours, replaceable
 from kerasrl_fx.agents.runtime.events import Events
 from kerasrl_fx.agents.runtime.learner import Learner, Metric
 from kerasrl_fx.compat import weights
-from kerasrl_fx.compat.actions import ActionChannel
-from kerasrl_fx.compat.envs import Envs, EpisodeOptions, batched, start_action
-from kerasrl_fx.compat.gym_api import OldApi
-from kerasrl_fx.compat.wrappers import Environment, is_a, is_environment, metadata
+from kerasrl_fx.compat.gyms.actions import ActionChannel
+from kerasrl_fx.compat.gyms.envs import Envs, EpisodeOptions, batched, start_action
+from kerasrl_fx.compat.gyms.gym_api import OldApi
+from kerasrl_fx.compat.gyms.wrappers import Environment, is_a, is_environment, metadata
 from kerasrl_fx.policies import choice
 from kerasrl_fx.policies.driver import DecidedSteps
 from kerasrl_fx.policies.limits import limits_in

@@ -12,7 +12,7 @@ import tensorflow as tf
 from rl.callbacks import Callback
 
 from kerasrl_fx import checks
-from kerasrl_fx.compat.wrappers import layers
+from kerasrl_fx.compat.gyms.wrappers import layers
 from kerasrl_fx.storage import PathLike
 
 

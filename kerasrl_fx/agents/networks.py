@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from kerasrl_fx import checks
-from kerasrl_fx.compat.observations import Inputs
+from kerasrl_fx.compat.gyms.observations import Inputs
 
 
 def has_inputs(model: keras.Model) -> bool:

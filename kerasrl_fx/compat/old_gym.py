@@ -16,9 +16,9 @@ import gymnasium
 import numpy as np
 from gym.envs.registration import registry
 
-from kerasrl_fx.compat.env_ids import GYM_IDS, NEED_NUMPY_1, gymnasium_ids
-from kerasrl_fx.compat.gym_api import Info, OldApi, OldApiIfNew, draw, split_reset, split_step
-from kerasrl_fx.compat.wrappers import Environment, first_action, is_a, layers
+from kerasrl_fx.compat.gyms.env_ids import GYM_IDS, NEED_NUMPY_1, gymnasium_ids
+from kerasrl_fx.compat.gyms.gym_api import Info, OldApi, OldApiIfNew, draw, split_reset, split_step
+from kerasrl_fx.compat.gyms.wrappers import Environment, first_action, is_a, layers
 
 if TYPE_CHECKING:
     _Env = gym.Env[Any, Any]

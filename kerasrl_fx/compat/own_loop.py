@@ -7,8 +7,8 @@ from inspect import signature
 from types import ModuleType
 from typing import Any
 
-from kerasrl_fx.compat.gym_api import OldApi, OldApiIfNew, draw
-from kerasrl_fx.compat.wrappers import layers
+from kerasrl_fx.compat.gyms.gym_api import OldApi, OldApiIfNew, draw
+from kerasrl_fx.compat.gyms.wrappers import layers
 
 # What keras-rl's list of callbacks asks of each, and Keras 3's no longer have.
 _HOOK_QUESTIONS = tuple(f"_implements_{phase}_batch_hooks" for phase in ("train", "test", "predict"))

@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 from rl.core import Agent
 from rl.policy import EpsGreedyQPolicy, Policy
 
-from kerasrl_fx.compat.actions import ActionChannel, batched_info
-from kerasrl_fx.compat.envs import start_action
-from kerasrl_fx.compat.gym_api import OldApi
-from kerasrl_fx.compat.wrappers import Environment
+from kerasrl_fx.compat.gyms.actions import ActionChannel, batched_info
+from kerasrl_fx.compat.gyms.envs import start_action
+from kerasrl_fx.compat.gyms.gym_api import OldApi
+from kerasrl_fx.compat.gyms.wrappers import Environment
 from kerasrl_fx.policies.selector import ActionSelector
 
 _NO_OBSERVATION = np.zeros((1, 0))

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from rl.policy import GreedyQPolicy, LinearAnnealedPolicy, Policy
 
-from kerasrl_fx.compat.wrappers import Environment, metadata
+from kerasrl_fx.compat.gyms.wrappers import Environment, metadata
 from kerasrl_fx.policies import choice
 from kerasrl_fx.policies.limit_state import LimitState
 from kerasrl_fx.policies.rules import Rule

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kerasrl_fx.compat import old_gym
-from kerasrl_fx.compat.gym_api import draw
+from kerasrl_fx.compat.gyms.gym_api import draw
 
 
 class Walk(gym.Env):

@@ -12,9 +12,9 @@ from kerasrl_fx.agents.algorithms.a2c import A2CAgent
 from kerasrl_fx.agents.replay.experience import Progress
 from kerasrl_fx.agents.runtime import loop
 from kerasrl_fx.agents.runtime.events import Events
-from kerasrl_fx.compat.envs import EpisodeOptions
+from kerasrl_fx.compat.gyms.envs import EpisodeOptions
+from kerasrl_fx.compat.gyms.wrappers import Environment, is_environment
 from kerasrl_fx.compat.machine import refuse_unless_fits
-from kerasrl_fx.compat.wrappers import Environment, is_environment
 from kerasrl_fx.policies import choice
 from kerasrl_fx.storage import storable
 

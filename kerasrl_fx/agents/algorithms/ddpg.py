@@ -18,8 +18,8 @@ from kerasrl_fx.agents.learning.continuous import ContinuousAgent, ContinuousLea
 from kerasrl_fx.agents.optimizers import Group
 from kerasrl_fx.agents.replay.experience import Batch
 from kerasrl_fx.agents.runtime.program import Update
+from kerasrl_fx.compat.gyms.observations import Inputs
 from kerasrl_fx.compat.keras_rl import ORIGINALS, seeded_weights
-from kerasrl_fx.compat.observations import Inputs
 from kerasrl_fx.storage import Stored, storable
 
 

@@ -16,8 +16,8 @@ from kerasrl_fx.agents.learning.off_policy import OffPolicyAgent, OffPolicyLearn
 from kerasrl_fx.agents.learning.q_values import QAgent, QLearner
 from kerasrl_fx.agents.replay.experience import Batch
 from kerasrl_fx.agents.runtime.program import Update
+from kerasrl_fx.compat.gyms.observations import Inputs
 from kerasrl_fx.compat.keras_rl import ORIGINALS
-from kerasrl_fx.compat.observations import Inputs
 from kerasrl_fx.storage import Stored, storable
 
 

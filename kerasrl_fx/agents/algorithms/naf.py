@@ -19,8 +19,8 @@ from kerasrl_fx.agents.learning import losses
 from kerasrl_fx.agents.learning.continuous import ContinuousAgent, ContinuousLearner
 from kerasrl_fx.agents.replay.experience import Batch
 from kerasrl_fx.agents.runtime.program import Update
+from kerasrl_fx.compat.gyms.observations import Inputs
 from kerasrl_fx.compat.keras_rl import ORIGINALS
-from kerasrl_fx.compat.observations import Inputs
 from kerasrl_fx.storage import Stored, storable
 
 

@@ -14,7 +14,7 @@ from kerasrl_fx.agents.algorithms.ddpg import DDPGAgent, DDPGLearner
 from kerasrl_fx.agents.learning import losses
 from kerasrl_fx.agents.optimizers import Group
 from kerasrl_fx.agents.replay.experience import Batch
-from kerasrl_fx.compat.observations import Inputs
+from kerasrl_fx.compat.gyms.observations import Inputs
 from kerasrl_fx.storage import storable
 
 _LOG_STD = (-20.0, 2.0)

@@ -17,7 +17,7 @@ from kerasrl_fx.agents.replay.experience import Batch, Transitions
 from kerasrl_fx.agents.runtime.actor import Actor
 from kerasrl_fx.agents.runtime.learner import Learner
 from kerasrl_fx.agents.runtime.program import Result, Update, Work
-from kerasrl_fx.compat.observations import Inputs
+from kerasrl_fx.compat.gyms.observations import Inputs
 from kerasrl_fx.policies.selector import chooser
 
 Estimate = tuple[tf.Tensor, tf.Tensor, tf.Tensor]  # the weight of each action, and the critic's target and prediction

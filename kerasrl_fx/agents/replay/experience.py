@@ -8,7 +8,7 @@ from rl.core import Processor
 from rl.policy import Policy
 from tensorflow import Tensor
 
-from kerasrl_fx.compat.wrappers import Environment
+from kerasrl_fx.compat.gyms.wrappers import Environment
 from kerasrl_fx.storage import Stored, storable
 
 

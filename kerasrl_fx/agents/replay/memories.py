@@ -8,7 +8,7 @@ from rl.memory import Memory, SequentialMemory
 
 from kerasrl_fx.agents.replay.experience import Batch, BatchMemory, Learning, Transitions, anything_allowed
 from kerasrl_fx.agents.replay.ring import ReplayMemory
-from kerasrl_fx.compat import observations
+from kerasrl_fx.compat.gyms import observations
 from kerasrl_fx.storage import Stored, storable
 
 

@@ -10,7 +10,7 @@ from rl.memory import Experience, Memory, SequentialMemory
 
 from kerasrl_fx import checks
 from kerasrl_fx.agents.replay.experience import Batch, Learning, Transitions, anything_allowed
-from kerasrl_fx.compat import observations
+from kerasrl_fx.compat.gyms import observations
 from kerasrl_fx.compat.machine import refuse_unless_fits
 from kerasrl_fx.storage import Stored, storable
 

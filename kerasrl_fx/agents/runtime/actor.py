@@ -7,9 +7,9 @@ import numpy as np
 
 from kerasrl_fx.agents.replay.experience import Progress, Transitions, anything_allowed
 from kerasrl_fx.agents.runtime.core import AgentCore
-from kerasrl_fx.compat import observations
-from kerasrl_fx.compat.actions import ActionChannel, Control
-from kerasrl_fx.compat.envs import Step
+from kerasrl_fx.compat.gyms import observations
+from kerasrl_fx.compat.gyms.actions import ActionChannel, Control
+from kerasrl_fx.compat.gyms.envs import Step
 from kerasrl_fx.compat.machine import refuse_unless_fits
 from kerasrl_fx.policies import choice
 from kerasrl_fx.policies.selector import ActionSelector

@@ -10,10 +10,10 @@ from rl.callbacks import Callback
 from kerasrl_fx.agents.runtime.actor import Actor
 from kerasrl_fx.agents.runtime.events import listeners
 from kerasrl_fx.agents.runtime.learner import Learner
-from kerasrl_fx.compat import observations
-from kerasrl_fx.compat.actions import ActionChannel, batched_info
-from kerasrl_fx.compat.envs import Step
-from kerasrl_fx.compat.gym_api import OldApi
+from kerasrl_fx.compat.gyms import observations
+from kerasrl_fx.compat.gyms.actions import ActionChannel, batched_info
+from kerasrl_fx.compat.gyms.envs import Step
+from kerasrl_fx.compat.gyms.gym_api import OldApi
 
 _ROW = np.ones(1, bool)
 

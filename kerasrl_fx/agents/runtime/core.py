@@ -12,8 +12,8 @@ from rl.policy import GreedyQPolicy, Policy
 from kerasrl_fx import checks
 from kerasrl_fx.agents.replay.experience import Progress
 from kerasrl_fx.agents.runtime import processing
-from kerasrl_fx.compat.observations import Inputs
-from kerasrl_fx.compat.wrappers import Environment
+from kerasrl_fx.compat.gyms.observations import Inputs
+from kerasrl_fx.compat.gyms.wrappers import Environment
 from kerasrl_fx.policies import choice
 from kerasrl_fx.policies.driver import LimitAware
 

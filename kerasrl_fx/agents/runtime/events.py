@@ -11,7 +11,7 @@ from rl.callbacks import Callback
 from kerasrl_fx.agents.replay.experience import Transitions
 from kerasrl_fx.agents.runtime.actor import Actor
 from kerasrl_fx.agents.runtime.learner import Learner
-from kerasrl_fx.compat.envs import Envs
+from kerasrl_fx.compat.gyms.envs import Envs
 
 # What a Keras callback calls the same moment.
 _KERAS_NAMES = {

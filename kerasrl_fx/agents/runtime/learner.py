@@ -18,8 +18,8 @@ from kerasrl_fx.agents.runtime.actor import Actor
 from kerasrl_fx.agents.runtime.core import AgentCore
 from kerasrl_fx.agents.runtime.program import Programs, Result, Update, Work, diverged
 from kerasrl_fx.compat import xla
+from kerasrl_fx.compat.gyms.observations import Inputs
 from kerasrl_fx.compat.machine import refuse_unless_fits
-from kerasrl_fx.compat.observations import Inputs
 
 Metric: TypeAlias = str | keras.metrics.Metric | Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 

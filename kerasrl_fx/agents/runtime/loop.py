@@ -7,7 +7,7 @@ import numpy as np
 from kerasrl_fx.agents.runtime.actor import Actor
 from kerasrl_fx.agents.runtime.events import Events
 from kerasrl_fx.agents.runtime.learner import Learner
-from kerasrl_fx.compat.envs import Envs
+from kerasrl_fx.compat.gyms.envs import Envs
 
 
 def play(learner: Learner, actor: Actor, envs: Envs, events: Events, finished: Callable[[], bool]) -> None:

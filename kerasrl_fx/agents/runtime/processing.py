@@ -11,8 +11,8 @@ from rl.core import Processor
 from rl.processors import WhiteningNormalizerProcessor
 
 from kerasrl_fx.agents.replay.experience import Batch
-from kerasrl_fx.compat import observations
-from kerasrl_fx.compat.observations import Inputs
+from kerasrl_fx.compat.gyms import observations
+from kerasrl_fx.compat.gyms.observations import Inputs
 
 
 def as_states(batch: Any) -> np.ndarray:

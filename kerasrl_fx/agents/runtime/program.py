@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from kerasrl_fx.agents.replay.experience import Batch
 from kerasrl_fx.compat import xla
-from kerasrl_fx.compat.observations import Inputs
+from kerasrl_fx.compat.gyms.observations import Inputs
 
 Update = tuple[list[tf.Tensor], tf.Tensor | None]  # the metrics, and an error for each row
 

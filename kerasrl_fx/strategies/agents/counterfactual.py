@@ -9,8 +9,8 @@ from rl.core import Processor
 from rl.memory import Memory
 
 from kerasrl_fx.agents.replay.experience import Batch, Learning, Transitions
+from kerasrl_fx.compat.gyms.wrappers import Environment
 from kerasrl_fx.compat.machine import refuse_unless_fits
-from kerasrl_fx.compat.wrappers import Environment
 from kerasrl_fx.market import broker, kernels
 from kerasrl_fx.market.actions import to_action
 from kerasrl_fx.market.envs.desk import Desk

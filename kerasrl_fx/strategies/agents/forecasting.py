@@ -14,7 +14,7 @@ from gymnasium.wrappers import TransformObservation, vector
 from scipy import ndimage
 
 from kerasrl_fx.agents.replay.experience import Batch, Learning, Transitions
-from kerasrl_fx.compat.wrappers import Environment
+from kerasrl_fx.compat.gyms.wrappers import Environment
 from kerasrl_fx.data.recent import RecentBars
 from kerasrl_fx.forecast import solver
 from kerasrl_fx.forecast.planning import Planner

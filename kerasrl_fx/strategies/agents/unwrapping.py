@@ -2,7 +2,7 @@
 
 import re
 
-from kerasrl_fx.compat.wrappers import layers
+from kerasrl_fx.compat.gyms.wrappers import layers
 from kerasrl_fx.market.envs.env import FXEnv
 from kerasrl_fx.market.envs.vector import FXVectorEnv
 from kerasrl_fx.market.market import Market

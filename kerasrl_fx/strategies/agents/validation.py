@@ -9,7 +9,7 @@ from rl.policy import Policy
 from kerasrl_fx import checks
 from kerasrl_fx.agents.callbacks import Evaluation
 from kerasrl_fx.agents.learning.off_policy import OffPolicyAgent
-from kerasrl_fx.compat.wrappers import Environment, layers
+from kerasrl_fx.compat.gyms.wrappers import Environment, layers
 from kerasrl_fx.market.envs.env import FXEnv
 from kerasrl_fx.market.envs.vector import FXVectorEnv
 from kerasrl_fx.market.market import Market

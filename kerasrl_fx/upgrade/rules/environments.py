@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import libcst as cst
 
-from kerasrl_fx.compat.env_ids import GYM_IDS, NEED_NUMPY_1, gymnasium_ids
+from kerasrl_fx.compat.gyms.env_ids import GYM_IDS, NEED_NUMPY_1, gymnasium_ids
 from kerasrl_fx.upgrade import names
 from kerasrl_fx.upgrade.editing import Edit, Rule, code, keyword, with_another, with_arguments
 from kerasrl_fx.upgrade.project import Project, Sign, is_named_env

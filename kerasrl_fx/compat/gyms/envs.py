@@ -12,10 +12,10 @@ from gymnasium.vector.utils import iterate
 from rl.core import Processor
 
 from kerasrl_fx import checks
-from kerasrl_fx.compat import observations
-from kerasrl_fx.compat.actions import CONTROL_KEYS, ActionChannel, Control, batched_info
-from kerasrl_fx.compat.gym_api import Info, draw, scalars, skip_broken_checker, split_reset, split_step
-from kerasrl_fx.compat.wrappers import Environment, action_space, is_a, layers
+from kerasrl_fx.compat.gyms import observations
+from kerasrl_fx.compat.gyms.actions import CONTROL_KEYS, ActionChannel, Control, batched_info
+from kerasrl_fx.compat.gyms.gym_api import Info, draw, scalars, skip_broken_checker, split_reset, split_step
+from kerasrl_fx.compat.gyms.wrappers import Environment, action_space, is_a, layers
 
 _FLAGS = np.array([[False], [True]])
 _FLAGS.flags.writeable = False

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from rl.core import Processor
 
-from kerasrl_fx.compat.wrappers import Environment, action_space, first_action, is_a, layers
+from kerasrl_fx.compat.gyms.wrappers import Environment, action_space, first_action, is_a, layers
 
 CONTROL_KEYS = ("action_mask", "action_range", "executed_action", "overruled")
 Control = dict[str, np.ndarray]  # those keys, with a row for each environment

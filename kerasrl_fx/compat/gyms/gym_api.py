@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kerasrl_fx.compat.wrappers import Environment, is_a, layers
+from kerasrl_fx.compat.gyms.wrappers import Environment, is_a, layers
 
 Info = dict[str, Any]
 

@@ -1,0 +1,1 @@
+"""Environments of every generation of gym, as agents need them."""
