@@ -289,7 +289,9 @@ def test_a_limit_holds_in_any_subclass(subclass):
     agent.test(env, verbose=0)
     episode = agent.new_episode()
     by_hand = [[step([1.0]) for _ in range(40)] for step in (agent.forward, episode.act)]
-    assert [most_changes(actions, 10, 0) for actions in (*env.episodes, *by_hand)] == [1] * 4
+    # An untrained network may or may not want to leave the first action, but exploring always does.
+    assert most_changes(env.episodes[0], 10, 0) == 1
+    assert all(most_changes(actions, 10, 0) <= 1 for actions in (env.episodes[1], *by_hand))
 
 
 def test_an_episode_passes_its_limits_to_another_agent():
