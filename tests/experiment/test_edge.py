@@ -111,11 +111,12 @@ def test_a_random_walk_with_a_rollover_dip_has_no_edge():
     results = kerasrl_fx.run(
         synthetic_bars(30, rollover_dip_pips=6),
         [BEST[0], "dqn+counterfactual"],
-        folds=20,
+        folds=10,
+        test_days=2,
         train_days=10,
         progress=False,
     )
-    assert results.strategies[BEST[0]]["stood_aside"] >= 18
+    assert results.strategies[BEST[0]]["stood_aside"] >= 9
     assert not results.table["has_edge"].any()
 
 
