@@ -1,4 +1,4 @@
-"""USD/JPY at 5 minutes and 0.3 pips from 2018, with and without the custom policies, and the README's picture of it.
+"""Real prices, with and without the custom policies, and the README's picture.
 
 python benchmarks/real_prices.py FOLDER [PICTURE.png]
 """
@@ -6,26 +6,39 @@ python benchmarks/real_prices.py FOLDER [PICTURE.png]
 import sys
 from pathlib import Path
 
+import matplotlib.pyplot as plt
+
 import kerasrl_fx
 
-STRATEGIES = [
-    *("dqn", "dqn+thresholded", "dqn+limited", "dqn+forecast", "dqn+forecast+limited", "ddpg+forecast"),
-    *("planner", "planner+limited"),
-]
-DRAWN = {"dqn": "0.45", "dqn+limited": "C1", "dqn+forecast": "C0", "planner": "C2"}
+FORECASTING = ["planner", "planner+limited", "dqn+forecast", "dqn+forecast+limited"]
+PANELS = {
+    "A limit cuts the losses of plain DQN": {"dqn": "0.45", "dqn+thresholded": "C4", "dqn+limited": "C1"},
+    "A forecast turns them into a small profit": {"dqn+forecast": "C0", "planner": "C2"},
+}
 
-files = sorted(Path(sys.argv[1]).glob("minutes/*USDJPY*"))
-results = kerasrl_fx.run(files, STRATEGIES, timeframe="5min", spread_pips=0.3, from_day="2018-01-03", test_days=130)
-print(results)
-if sys.argv[2:]:
-    import matplotlib.pyplot as plt
 
-    _, axes = plt.subplots(figsize=(8, 3.3), layout="constrained")
-    for name, colour in DRAWN.items():
-        profit = results.daily[name].cumsum() / 1000
-        axes.plot(profit, color=colour, label=f"{name}, Sharpe {results.table.loc[name, 'sharpe']:.1f}")
-    axes.axhline(0, color="black", linewidth=0.6)
-    axes.set(title="USD/JPY on unseen days, after a spread of 0.3 pips", ylabel="thousand yen on 5,000 dollars")
-    axes.legend(frameon=False)
-    axes.spines[["top", "right"]].set_visible(False)
-    plt.savefig(sys.argv[2], dpi=110)
+def draw(results, path):
+    figure, panels = plt.subplots(1, 2, figsize=(10, 3.4), layout="constrained")
+    for axes, (title, colours) in zip(panels, PANELS.items(), strict=True):
+        for name, colour in colours.items():
+            label = f"{name}, Sharpe {results.table.loc[name, 'sharpe']:.1f}"
+            axes.plot(results.daily[name].cumsum() / 1000, color=colour, label=label)
+        axes.axhline(0, color="black", linewidth=0.6)
+        axes.xaxis.set_major_locator(plt.matplotlib.dates.YearLocator())
+        axes.xaxis.set_major_formatter(plt.matplotlib.dates.DateFormatter("%Y"))
+        axes.set(title=title, ylabel="thousand yen")
+        axes.legend(frameon=False)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.suptitle("USD/JPY on unseen days: at most 5,000 dollars, after a spread of 0.3 pips")
+    figure.savefig(path, dpi=100)
+
+
+if __name__ == "__main__":
+    folder, strategies = Path(sys.argv[1]), ["dqn", "dqn+thresholded", "dqn+limited", "ddpg+forecast", *FORECASTING]
+    yen = sorted(folder.glob("minutes/*USDJPY*"))
+    results = kerasrl_fx.run(yen, strategies, timeframe="5min", spread_pips=0.3, from_day="2018-01-03", test_days=130)
+    print(results, flush=True)
+    if sys.argv[2:]:
+        draw(results, sys.argv[2])
+    for files in (folder / "hours/eurusd.zip", sorted(folder.glob("hours/*H1*"))):
+        print(kerasrl_fx.run(files, FORECASTING, test_days=260))

@@ -85,12 +85,19 @@ def verdicts(data):
     measure("kerasrl_fx", "verdicts.py")
 
 
+def real_prices(data):
+    subprocess.run([sys.executable, HERE / "real_prices.py", data[2019].parents[1]], check=True)
+
+
 def faint_edges(data):
     subprocess.run([sys.executable, HERE / "faint_edges.py", "--data", data[2019].parents[1]], check=True)
 
 
 if __name__ == "__main__":
-    sections = {each.__name__: each for each in (agents, market, control, edge, verdicts, entry_points, faint_edges)}
+    sections = {
+        each.__name__: each
+        for each in (agents, market, control, edge, verdicts, entry_points, faint_edges, real_prices)
+    }
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(sections):
         sys.exit(f"{__doc__}\nSections: {', '.join(sections)}")
     files = {2019: Path(sys.argv[1], "minutes/HISTDATA_COM_MT_USDJPY_M12019.zip").resolve()}
