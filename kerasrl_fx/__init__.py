@@ -12,6 +12,5 @@ from kerasrl_fx.compat import hooks
 from kerasrl_fx.version import __version__ as __version__
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-__all__ = [name for name in __all__ if name not in ("agents", "mdp", "policies")]  # `import *` loads no TensorFlow
 
 hooks.install(agents=lambda: import_module(f"{__name__}.agents"))
