@@ -91,6 +91,11 @@ def bar_opens(market: _Times, size: int) -> _Times:
     return market if size != DAY else (market + DAY // 2) // DAY * DAY
 
 
+def market_opens(utc: np.ndarray, size: int) -> np.ndarray:
+    """The market times at which bars with these stamps open."""
+    return bar_opens(market_time(utc), size)
+
+
 def _time_of_week(market: np.ndarray) -> np.ndarray:
     return np.asarray((market + 3 * DAY) % WEEK)  # 1970 began on a Thursday
 

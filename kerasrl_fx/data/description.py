@@ -31,7 +31,7 @@ def long_gaps(bars: pd.DataFrame) -> list[Gap]:
     rows = np.flatnonzero(np.diff(times) >= size + 0.9 * clock.DAY)
     if not len(rows):
         return []
-    before, after = (clock.bar_opens(clock.market_time(times[each]), size) for each in (rows, rows + 1))
+    before, after = (clock.market_opens(times[each], size) for each in (rows, rows + 1))
     is_long = clock.open_time(after) - clock.open_time(before + size) >= clock.DAY
     firsts = clock.trading_days(before + size).astype("M8[D]")
     lasts = np.busday_offset(((after - 1) // clock.DAY).astype("M8[D]"), 0, roll="backward")
@@ -48,7 +48,7 @@ def describe(bars: pd.DataFrame) -> dict[str, str]:
     """Facts about the bars and how they were read, each under a label."""
     times, source = clock.nanoseconds(bars.index), bars.attrs.get("source", {})
     size = clock.bar_size(times)
-    days = clock.trading_days(clock.bar_opens(clock.market_time(times), size))
+    days = clock.trading_days(clock.market_opens(times, size))
     span = f"{bars.index[0]:%Y-%m-%d %H:%M} to {bars.index[-1]:%Y-%m-%d %H:%M} {bars.index[0]:%Z}"
     dropped = dict(source.get("notes", {}))
     repairs = "ranges widened", "prices rescaled from points", "wild highs or lows cut off"

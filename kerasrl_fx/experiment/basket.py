@@ -146,7 +146,7 @@ def _account_of(pair: str, account: Stored, basket: list[str]) -> Stored:
 
 def _closes(bars: pd.DataFrame) -> "pd.Series[float]":
     times = clock.nanoseconds(bars.index)
-    days = clock.trading_days(clock.bar_opens(clock.market_time(times), clock.bar_size(times)))
+    days = clock.trading_days(clock.market_opens(times, clock.bar_size(times)))
     last = np.diff(days, append=days[-1] + 1) > 0
     return pd.Series(bars["close"].to_numpy()[last], days[last])
 

@@ -161,7 +161,7 @@ class Forecast:
         table = signals.table(surprises, self._spans[believed_in[:count]], own) * self.weights[believed_in]
         timetable = Timetable.after(prices, reach)
         opens, slots = (
-            clock.bar_opens(clock.market_time(timetable.times), self.bar_size),
+            clock.market_opens(timetable.times, self.bar_size),
             self._calendars.slots(timetable.times),
         )
         rhythm = self.volatility.scale(slots) * counted(sessions.hours(opens, self.bar_size, self.has_break)[2])

@@ -31,7 +31,7 @@ class Timetable:
             rows = np.flatnonzero(phases == phase)
             times = np.arange(starts[rows[0]], starts[rows[-1]] + 2 * (reach + 2) * size + 3 * clock.DAY, size)
             if size <= clock.DAY:
-                times = times[~clock.is_weekend(clock.bar_opens(clock.market_time(times), size))]
+                times = times[~clock.is_weekend(clock.market_opens(times, size))]
             following[rows] = sum(map(len, parts)) + np.searchsorted(times, starts[rows], side="right")
             parts.append(times)
         return cls(np.concatenate(parts), following)

@@ -59,7 +59,7 @@ class Prices:
     @cached_property
     def opens(self) -> np.ndarray:
         """Each bar's start in market time."""
-        return np.asarray(clock.bar_opens(clock.market_time(self.times), self.bar_size))
+        return np.asarray(clock.market_opens(self.times, self.bar_size))
 
     @cached_property
     def hours(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -73,7 +73,7 @@ class Contract:
 
     def swap(self, bars: pd.DataFrame) -> np.ndarray:
         """(2, bars): what a unit held long, and short, earns for a night that begins at each bar's close."""
-        opens = clock.bar_opens(clock.market_time(clock.nanoseconds(bars.index)), self.bar_size)
+        opens = clock.market_opens(clock.nanoseconds(bars.index), self.bar_size)
         varying = varying_swap(self.rules, self.pip, self.rates, columns_of(bars), opens)
         return np.array([self.terms["swap_long"] + varying[0], self.terms["swap_short"] + varying[1]])
 

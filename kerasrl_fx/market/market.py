@@ -85,7 +85,7 @@ class Market:
 
         self.times = clock.nanoseconds(frame.index)
         size = clock.bar_size(self.times)
-        opens = clock.bar_opens(clock.market_time(self.times), size)
+        opens = clock.market_opens(self.times, size)
         self.days = clock.trading_days(opens).astype(np.int32)
         for name in ("swap_long_pips", "swap_short_pips"):
             if isinstance(options.get(name), pd.Series):
@@ -292,7 +292,7 @@ class Market:
         self.contract, self.synthetic, self.window = stored["contract"], stored["synthetic"], stored["window"]
         self.features, self.feature_names, self._table = stored["features"], stored["feature_names"], stored["table"]
         self.reward, self.reward_scale, self.times = stored["reward"], stored["reward_scale"], stored["times"]
-        opens = clock.bar_opens(clock.market_time(self.times), self.bar_size)
+        opens = clock.market_opens(self.times, self.bar_size)
         self.days = clock.trading_days(opens).astype(np.int32)
         self.tape = self.contract.blank_tape(opens)
         for name, values in stored["bars"].items():

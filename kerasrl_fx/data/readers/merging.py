@@ -123,7 +123,7 @@ def _filler(times: np.ndarray, values: Values) -> np.ndarray:
     rows = np.flatnonzero(flat & ~(values["volume"] > 0) if "volume" in values else flat)
     if not len(rows):
         return rows
-    market = clock.bar_opens(clock.market_time(times[rows]), clock.bar_size(np.sort(times[:20_000])))
+    market = clock.market_opens(times[rows], clock.bar_size(np.sort(times[:20_000])))
     closed = clock.is_weekend(market)
     if "volume" in values:
         closed |= clock.index_of(market).strftime("%m-%d").isin(["12-25", "01-01"])
