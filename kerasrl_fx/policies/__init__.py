@@ -3,37 +3,6 @@
 They are imported when first used, so that `rules` and `limit_state` can be had without keras-rl and TensorFlow.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+import lazy_loader
 
-if TYPE_CHECKING:
-    from kerasrl_fx.policies.limits import (
-        ActionChangeLimitedPolicy,
-        ActionStepLimitedPolicy,
-        Limit,
-        attach,
-        limits_in,
-        observed_size,
-    )
-    from kerasrl_fx.policies.thresholded import EpsGreedyCustomQPolicy
-
-__all__ = [
-    "ActionChangeLimitedPolicy",
-    "ActionStepLimitedPolicy",
-    "EpsGreedyCustomQPolicy",
-    "Limit",
-    "attach",
-    "limits_in",
-    "observed_size",
-]
-
-
-def __getattr__(name: str) -> object:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "thresholded" if name == "EpsGreedyCustomQPolicy" else "limits"
-    return vars(import_module(f"{__name__}.{home}"))[name]
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
