@@ -1,3 +1,5 @@
+import re
+
 import gym
 import keras
 import numpy as np
@@ -83,4 +85,5 @@ def test_an_agent_of_ones_own_with_keras_callbacks_on_gym_026(tmp_path):
 def test_visualize_draws_an_environment_from_gym_make(capsys):
     env = gym.wrappers.TransformObservation(gym.make("FrozenLake-v1"), lambda state: np.array([state]))
     build("sarsa", 1, 4).test(env, nb_max_episode_steps=1, visualize=True, verbose=0)
-    assert "FHFH" in capsys.readouterr().out
+    drawn = re.sub(r"\x1b\[\d+m", "", capsys.readouterr().out)  # wherever the player slid, its square is coloured
+    assert "FHFH" in drawn
